@@ -6,16 +6,16 @@ contributions:
   commands:
     - id: napari-histolens.separation
       title: Stain separation
-      python_name: histolens.plugin.widgets.separation:SeparationWidget
+      python_name: histolens.plugin.separation.separation_widget:SeparationWidget
     - id: napari-histolens.normalization
       title: Color normalization
-      python_name: histolens.plugin.widgets.normalization:NormalizationWidget
+      python_name: histolens.plugin.normalization.normalization_widget:NormalizationWidget
     - id: napari-histolens.detection
       title: ROI detection
-      python_name: histolens.plugin.widgets.detection:DetectionWidget
+      python_name: histolens.plugin.detection.detection_widget:DetectionWidget
     - id: napari-histolens.batch
       title: Batch
-      python_name: histolens.plugin.widgets.batch:BatchWidget
+      python_name: histolens.plugin.batch.batch_widget:BatchWidget
     - id: napari-histolens.read_image
       title: Open a field or slide
       python_name: histolens.plugin.reader:get_reader

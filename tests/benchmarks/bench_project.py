@@ -19,8 +19,8 @@ import numpy as np
 import psutil
 
 from histolens.annotations import Project, State
-from histolens.annotations.autosave import Autosaver
-from histolens.annotations.document import Document
+from histolens.annotations.project.autosave import Autosaver
+from histolens.annotations.project.document import Document
 from histolens.slides import Window, open_image
 from histolens.slides.phantom import he_phantom
 from tests.benchmarks.harness import duration, table, verdict
@@ -75,10 +75,10 @@ def slide_autosave_delays(folder):
 def measure(folder):
     from napari.components import ViewerModel
 
+    from histolens.plugin.detection.project.project_panel import ProjectPanel
     from histolens.plugin.labels.editor import LabelsEditor
     from histolens.plugin.labels.navigator import Navigator
     from histolens.plugin.session import Session
-    from histolens.plugin.widgets.project_panel import ProjectPanel
     from tests.plugin.driving import settle
 
     stepped = project_of(folder / "stepped", STEPPED + 20, (1024, 1280))

@@ -23,13 +23,14 @@ import numpy as np
 from cachetools import cached
 
 from histolens import open_image
-from histolens.rois import Detector, LiveLearner, TrainingSet, Truth, deep
-from histolens.rois.arrays import examples_from_arrays
-from histolens.rois.baselines import achanta_baseline, itti_baseline
-from histolens.rois.folds import grouped_folds
+from histolens.rois import Detector, LiveLearner, TrainingSet, Truth
+from histolens.rois.evaluation.saliency_baselines import achanta_baseline, itti_baseline
+from histolens.rois.features import pretrained
+from histolens.rois.learn.array_examples import examples_from_arrays
+from histolens.rois.learn.folds import grouped_folds
 from histolens.rois.metrics import Agreement
-from tests.benchmarks import forest
 from tests.benchmarks.harness import table, verdict
+from tests.benchmarks.peers import forest
 from tests.rois.fields import columns, load_fields, restained, strokes_needed
 
 SETS = {"glas": "Colon glands", "wsss4luad": "Lung tumour"}
@@ -159,5 +160,5 @@ def run():
     for name, title in SETS.items():
         # Training and testing pass the same pixels through the same pretrained model.
         tokens = cached({}, key=lambda _, rgb, shape: (hash(rgb.tobytes()), shape))
-        with mock.patch.object(deep.Backbone, "tokens", tokens(deep.Backbone.tokens)):
+        with mock.patch.object(pretrained.Backbone, "tokens", tokens(pretrained.Backbone.tokens)):
             yield from sections(title, load_fields(name))

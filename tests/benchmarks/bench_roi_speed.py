@@ -22,10 +22,10 @@ from skimage.segmentation import felzenszwalb
 
 from histolens import open_image
 from histolens.rois import Detector, LiveLearner, Truth
-from histolens.rois.entropy import intensity_of
-from tests.benchmarks import forest
+from histolens.rois.attention.entropy import intensity_of
 from tests.benchmarks.bench_slides import peak_megabytes
 from tests.benchmarks.harness import duration, median_times, table, verdict
+from tests.benchmarks.peers import forest
 from tests.rois.fields import load_fields, train
 
 FIELD = (1024, 1280)

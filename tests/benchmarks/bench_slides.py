@@ -22,9 +22,9 @@ import tifffile
 
 import histolens as hl
 from histolens.common.threads import core_count, thread_map
-from histolens.rois import scan
+from histolens.rois import tiling
 from histolens.slides import Window
-from histolens.slides.tiff_writing import JPEG_QUALITY, TILE
+from histolens.slides.writers.tiff_writing import JPEG_QUALITY, TILE
 from histolens.stains import plan_normalization
 from tests.benchmarks.harness import duration, median_times, table, verdict
 from tests.benchmarks.large_slides import large_slide, real_fields
@@ -178,9 +178,9 @@ def seams(folder, trained):
         worst = np.abs(tiled.astype(np.int16) - operation.function(slide.read(), 1.0)).max()
         rows.append([name, f"largest difference {worst}", f"one grey level: {verdict(worst <= 1)}"])
     for name, detector in [("built-in", hl.Detector.builtin()), ("trained", trained)]:
-        with mock.patch.object(scan, "TILE", max(slide.shape)):
+        with mock.patch.object(tiling, "TILE", max(slide.shape)):
             whole = detector.detect(slide).mask
-        with mock.patch.multiple(scan, TILE=256, MAX_WHOLE_CELLS=0):
+        with mock.patch.multiple(tiling, TILE=256, MAX_WHOLE_CELLS=0):
             agreement = (detector.detect(slide).mask == whole).mean()
         measured = f"{agreement:.3%} agree; {whole.mean():.0%} is ROI"
         rows.append([f"Mask, {name} detector", measured, f"99.9%: {verdict(agreement >= 0.999)}"])

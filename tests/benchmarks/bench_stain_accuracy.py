@@ -1,7 +1,7 @@
 """Stain accuracy.
 
 Angles are in degrees, for hematoxylin / eosin. The baselines are written from their papers in
-`tests/benchmarks/stain_baselines.py`, and take pure white for the light, as they usually do.
+`tests/benchmarks/peers/stain_baselines.py`, and take pure white for the light, as they usually do.
 
 Restained fields take the concentrations of real fields (by Macenko's vectors, clipped at zero)
 and stain them with random known vectors, under one of five lamps, with noise. Some also get
@@ -18,8 +18,8 @@ from skimage.color import deltaE_ciede2000, rgb2lab
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from histolens import fit_stains, normalize, open_image
-from tests.benchmarks import stain_baselines as baselines
 from tests.benchmarks.harness import table, verdict
+from tests.benchmarks.peers import stain_baselines as baselines
 from tests.data import DATA
 from tests.stains import restaining as make
 

@@ -20,9 +20,9 @@ from skimage.color import rgb2hed
 
 from histolens import fit_stains, normalize, open_image
 from histolens.stains import StainSettings, gather_evidence, plan_normalization
-from histolens.stains.parameters import ALPHA
+from histolens.stains.stain_parameters import ALPHA
 from tests.benchmarks.harness import duration, median_times, table, verdict
-from tests.benchmarks.stain_baselines import reinhard_normalizer
+from tests.benchmarks.peers.stain_baselines import reinhard_normalizer
 from tests.data import DATA
 from tests.stains.algorithm_one import algorithm_one
 

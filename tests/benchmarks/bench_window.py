@@ -18,8 +18,8 @@ from qtpy.QtWidgets import QApplication
 from skimage.color import rgb2hed
 
 import histolens as hl
+from histolens.plugin.display.rendering import Rendering
 from histolens.plugin.launch import PLUGIN, WIDGETS
-from histolens.plugin.rendering import Rendering
 from tests.benchmarks.harness import duration, median_times, table, verdict
 from tests.benchmarks.large_slides import large_slide
 from tests.benchmarks.window import Heartbeat, idle, real_window

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from histolens.common.errors import HistoLensError
-from histolens.common.parameters import Parameter
+from histolens.common.parameter import Parameter
 
 LINEAR = Parameter("size", "Region size", "How large.", low=1, high=100)
 LOGARITHMIC = replace(LINEAR, logarithmic=True)

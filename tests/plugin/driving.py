@@ -9,8 +9,8 @@ from qtpy.QtGui import QMouseEvent
 from qtpy.QtWidgets import QAbstractButton, QApplication, QFileDialog, QScrollArea
 from superqt import QCollapsible
 
+from histolens.plugin.display.viewport import canvas_of
 from histolens.plugin.session import Session
-from histolens.plugin.view import canvas_of
 
 LEFT, NONE = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
 

@@ -14,7 +14,7 @@ import histolens as hl
 from histolens.plugin import samples
 from histolens.plugin.demo import show_demo
 from histolens.plugin.launch import PLUGIN, WIDGETS, dock_widgets
-from histolens.slides.formats import IMAGE_SUFFIXES
+from histolens.slides.readers.formats import IMAGE_SUFFIXES
 from tests.data import data_files
 
 MANIFEST = PluginManifest.from_file(Path(__file__).parents[2] / "napari.yaml")

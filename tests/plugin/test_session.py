@@ -7,7 +7,7 @@ from napari.layers import Shapes
 from npe2 import PluginManifest
 from PIL import Image
 
-from histolens.plugin.layers import Rank, ResultLayers
+from histolens.plugin.display.layers import Rank, ResultLayers
 from histolens.plugin.preferences import recall, remember
 from histolens.slides import Window, open_image
 from histolens.slides.phantom import he_phantom

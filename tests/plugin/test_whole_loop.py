@@ -10,11 +10,11 @@ from scipy import ndimage
 
 import histolens as hl
 from histolens.annotations import State
+from histolens.plugin.detection.detection_widget import DetectionWidget
 from histolens.plugin.labels.editor import LabelsEditor
-from histolens.plugin.widgets.detection import DetectionWidget
-from histolens.plugin.widgets.normalization import NormalizationWidget
-from histolens.plugin.widgets.separation import SeparationWidget
-from histolens.rois.energy import ErrorCosts
+from histolens.plugin.normalization.normalization_widget import NormalizationWidget
+from histolens.plugin.separation.separation_widget import SeparationWidget
+from histolens.rois.attention.energy import ErrorCosts
 from histolens.rois.metrics import Agreement
 from tests.data import DATA, needs_data
 from tests.plugin.driving import drag

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from histolens import Cancelled, HistoLensError, Window, open_image
 from histolens.rois import Detector, detect_rois, mean_uncertainty
-from histolens.rois.parameters import THRESHOLD
+from histolens.rois.roi_parameters import THRESHOLD
 from tests.data import DATA, needs_data
 from tests.rois.detectors import dice, phantom, trained
 from tests.rois.fields import restained

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from histolens.rois.folds import MAX_FOLDS, grouped_folds
+from histolens.rois.learn.folds import MAX_FOLDS, grouped_folds
 from histolens.rois.metrics import Agreement
-from tests.rois.test_energy import blobs, row
+from tests.rois.attention.test_energy import blobs, row
 
 
 def compare(truth, marked):

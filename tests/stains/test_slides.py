@@ -3,7 +3,7 @@ import pytest
 
 from histolens import Cancelled, HistoLensError, Window, fit_stains, open_image
 from histolens.stains import fit_reference, plan_normalization
-from histolens.stains.parameters import METHODS
+from histolens.stains.stain_parameters import METHODS
 from tests.benchmarks.large_slides import large_slide
 from tests.data import data_files
 from tests.stains.restaining import degrees, is_sound

@@ -1,10 +1,10 @@
 from .engine import run_batch as run_batch
-from .folder import keep_recipe as keep_recipe
 from .inputs import find_inputs as find_inputs
-from .methods import methods_paragraph as methods_paragraph
-from .methods import replay_command as replay_command
+from .outputs.folder import keep_recipe as keep_recipe
 from .recipe import Recipe as Recipe
 from .recipe import TunedImage as TunedImage
+from .reports.methods import methods_paragraph as methods_paragraph
+from .reports.methods import replay_command as replay_command
 from .suggestion import suggest_reference as suggest_reference
 from .summary import Summary as Summary
 from .summary import tally as tally

@@ -6,21 +6,21 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from histolens.batch import cluster
-from histolens.batch.folder import OutputFolder, keep_recipe
+from histolens.batch.batch_parameters import DEFAULT_MEMORY_GB, MEMORY, Task
+from histolens.batch.image_job import Fresh, Job, run_job
 from histolens.batch.inputs import Source, find_inputs
-from histolens.batch.jobs import Fresh, Job, run_job
-from histolens.batch.memory import LARGE_GB, gigabytes
-from histolens.batch.pace import Pace
-from histolens.batch.parameters import DEFAULT_MEMORY_GB, MEMORY, Task
+from histolens.batch.outputs.folder import OutputFolder, keep_recipe
+from histolens.batch.outputs.record import Entry
 from histolens.batch.planning import plan_entries
-from histolens.batch.processes import PROCESS_GB, process_pool
 from histolens.batch.recipe import Recipe
-from histolens.batch.record import Entry
-from histolens.batch.report import write_reports
-from histolens.batch.scheduling import run_bounded
+from histolens.batch.reports.batch_report import write_reports
 from histolens.batch.sharing import fit_shared
 from histolens.batch.summary import Outcome, Summary
+from histolens.batch.workers import cluster
+from histolens.batch.workers.memory import LARGE_GB, gigabytes
+from histolens.batch.workers.pace import Pace
+from histolens.batch.workers.processes import PROCESS_GB, process_pool
+from histolens.batch.workers.scheduling import run_bounded
 from histolens.common.errors import HistoLensError, describe
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress, stage

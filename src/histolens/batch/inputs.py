@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from histolens import annotations
-from histolens.batch.naming import folded
-from histolens.batch.record import PRIVATE_FOLDER, REPORT_TASK, Record
+from histolens.batch.outputs.naming import folded
+from histolens.batch.outputs.record import PRIVATE_FOLDER, REPORT_TASK, Record
 from histolens.batch.summary import counted
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike

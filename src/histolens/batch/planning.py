@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from histolens.batch.folder import OutputFolder
+from histolens.batch.batch_parameters import Task
 from histolens.batch.inputs import Source
-from histolens.batch.naming import preferred_bases
-from histolens.batch.parameters import Task
-from histolens.batch.record import Entry, Record
+from histolens.batch.outputs.folder import OutputFolder
+from histolens.batch.outputs.naming import preferred_bases
+from histolens.batch.outputs.record import Entry, Record
 from histolens.common.errors import HistoLensError
 from histolens.slides import fingerprint
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from histolens.batch.record import Colour
+from histolens.batch.outputs.record import Colour
 from histolens.slides import Slide, TileOperation
 from histolens.stains import StainModel, tissue_mask
 

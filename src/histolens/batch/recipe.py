@@ -8,13 +8,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, ValidationError
 
-from histolens.batch.parameters import FieldFormat, Sharing, Task
+from histolens.batch.batch_parameters import FieldFormat, Sharing, Task
 from histolens.common.errors import HistoLensError
 from histolens.common.stored import Frozen, Stored, first_problem
 from histolens.rois import Detector
-from histolens.slides.parameters import PIXEL_SIZE
+from histolens.slides.pixel_size import PIXEL_SIZE
 from histolens.stains import StainModel, StainSettings
-from histolens.stains.parameters import STRENGTH
+from histolens.stains.stain_parameters import STRENGTH
 
 _PixelSize = Annotated[float, AfterValidator(PIXEL_SIZE.check)]
 _UNUSED: dict[Task, set[str]] = {

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from histolens.batch.batch_parameters import MOST_POOLED, Sharing
 from histolens.batch.inputs import Source
-from histolens.batch.parameters import MOST_POOLED, Sharing
-from histolens.batch.scheduling import evenly
+from histolens.batch.workers.scheduling import evenly
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, stage
 from histolens.common.threads import thread_map

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
+from histolens.batch.batch_parameters import DEFAULT_MEMORY_GB
 from histolens.batch.inputs import find_inputs
-from histolens.batch.memory import gigabytes
-from histolens.batch.parameters import DEFAULT_MEMORY_GB
-from histolens.batch.scheduling import evenly, run_bounded
+from histolens.batch.workers.memory import gigabytes
+from histolens.batch.workers.scheduling import evenly, run_bounded
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress
 from histolens.common.threads import core_count, single_threaded
 from histolens.slides import open_image
 from histolens.stains import StainModel, StainSettings
-from histolens.stains.reference import check_reference
+from histolens.stains.normalization.reference import check_reference
 
 _MOST_EXAMINED = 300
 _AMPLE_TISSUE = 0.5

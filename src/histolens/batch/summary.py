@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from histolens.batch.record import Entry
+from histolens.batch.outputs.record import Entry
 
 Status: TypeAlias = Literal["ok", "warning", "failed"]
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from histolens import annotations, rois
-from histolens.batch.parameters import Task
+from histolens.batch.batch_parameters import Task
+from histolens.batch.outputs.record import Findings
 from histolens.batch.previews import MIN_TISSUE_FRACTION, Preview
 from histolens.batch.recipe import Recipe
-from histolens.batch.record import Findings
 from histolens.common.progress import Progress, stage
 from histolens.slides import Slide, TileOperation, output_suffix, write_image
 from histolens.stains import StainModel, plan_normalization

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from histolens import annotations, batch, rois, stains
-from histolens.batch.parameters import MOST_POOLED
-from histolens.batch.scheduling import evenly
+from histolens.batch.batch_parameters import MOST_POOLED
+from histolens.batch.workers.scheduling import evenly
 from histolens.cli.parser import AUTOMATIC
 from histolens.cli.terminal import shown_progress
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
-from histolens.rois.parameters import SETTINGS, WEIGHTS
-from histolens.slides.formats import IMAGE_SUFFIXES
-from histolens.stains.reference import is_profile
+from histolens.rois.roi_parameters import SETTINGS, WEIGHTS
+from histolens.slides.readers.formats import IMAGE_SUFFIXES
+from histolens.stains.normalization.reference import is_profile
 
 _MOST_LISTED = 20
 _PLAIN_CHOICES = ("strength", "share_fit", "pixel_size_um", "field_format", "ome", "densities")

@@ -8,7 +8,7 @@ from histolens import annotations, rois
 from histolens.batch.summary import counted
 from histolens.cli.terminal import shown_progress
 from histolens.common.errors import HistoLensError
-from histolens.rois.parameters import deep_missing
+from histolens.rois.roi_parameters import deep_missing
 
 _DETECTOR_FILE = "detector.json"
 

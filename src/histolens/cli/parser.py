@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from histolens.batch import parameters as batch
+from histolens.batch import batch_parameters as batch
 from histolens.common.errors import HistoLensError
-from histolens.common.parameters import Parameter
-from histolens.rois import parameters as rois
-from histolens.slides.parameters import PIXEL_SIZE
-from histolens.stains import parameters as stains
+from histolens.common.parameter import Parameter
+from histolens.rois import roi_parameters as rois
+from histolens.slides.pixel_size import PIXEL_SIZE
+from histolens.stains import stain_parameters as stains
 
 AUTOMATIC = "auto"
 

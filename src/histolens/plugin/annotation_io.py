@@ -15,15 +15,15 @@ from napari.utils import DirectLabelColormap
 from napari.utils.notifications import show_info, show_warning
 
 from histolens.annotations import exchange
-from histolens.annotations.exchange.formats import MASK_SUFFIXES
 from histolens.annotations.exchange.outlines import ROI_CLASS
 from histolens.annotations.exchange.polygons import scale_then_shift
-from histolens.annotations.states import SHOWN_AS_ROI
-from histolens.annotations.wording import counted
+from histolens.annotations.exchange.suffixes import MASK_SUFFIXES
+from histolens.annotations.labels.states import SHOWN_AS_ROI
 from histolens.common.errors import HistoLensError
+from histolens.common.wording import counted
+from histolens.plugin.display.layers import placement
 from histolens.plugin.frames import CENTRE_OF_CORNER, Frame, current_frame, pixels_of_cells
 from histolens.plugin.labels.layer import ANNOTATION_KEY
-from histolens.plugin.layers import placement
 from histolens.slides import Window
 from histolens.slides.slide import MAX_FIELD_PIXELS
 

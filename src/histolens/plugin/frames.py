@@ -9,7 +9,7 @@ from napari.layers import Image
 from napari.utils.transforms import CompositeAffine
 
 from histolens.plugin import reader
-from histolens.plugin.layers import ROLE_KEY
+from histolens.plugin.display.layers import ROLE_KEY
 from histolens.plugin.session import Session
 
 _PLACING = ("scale", "translate", "rotate", "shear")

@@ -12,9 +12,9 @@ from napari.utils.notifications import show_warning
 from superqt.utils import ensure_main_thread
 
 from histolens.common.errors import HistoLensError
-from histolens.plugin.layers import ROLE_KEY
-from histolens.plugin.pyramid import RGB, Pyramid
-from histolens.plugin.rendering import Rendering
+from histolens.plugin.display.layers import ROLE_KEY
+from histolens.plugin.display.lazy_pyramid import RGB, Pyramid
+from histolens.plugin.display.rendering import Rendering
 from histolens.slides import Slide, open_image
 from histolens.slides.slide import UNCHANGED
 

@@ -11,10 +11,11 @@ from napari.layers import Image
 from qtpy.QtCore import QObject, Signal
 
 from histolens.common.progress import Progress
-from histolens.plugin import reader, view
-from histolens.plugin.layers import ROLE_KEY, ResultLayers
-from histolens.plugin.rendering import RecentlyRead
-from histolens.plugin.runner import Runner, call_soon
+from histolens.plugin import reader
+from histolens.plugin.display import viewport
+from histolens.plugin.display.layers import ROLE_KEY, ResultLayers
+from histolens.plugin.display.rendering import RecentlyRead
+from histolens.plugin.jobs import Runner, call_soon
 from histolens.plugin.shared import Shared
 from histolens.plugin.stain_fit import StainFit
 from histolens.slides import Slide, Window, open_image
@@ -133,17 +134,17 @@ class Session(QObject):
     def visible_window(self) -> Window:
         """The full-resolution pixels of the current image that are on screen."""
         assert self.slide is not None
-        return view.visible_window(self.viewer, self.source).clipped(self.slide.window())
+        return viewport.visible_window(self.viewer, self.source).clipped(self.slide.window())
 
     def go_to(self, window: Window, fill: float = 0.7) -> None:
         """Bring `window` of the current image to the middle of the canvas."""
-        view.go_to(self.viewer, self.source, window, fill)
+        viewport.go_to(self.viewer, self.source, window, fill)
 
     def pixel_at(self, position: Any) -> tuple[int, int] | None:
         """The row and column of the current image under a world position, if any."""
         if self.slide is None:
             return None
-        row, column = view.pixel_at(self.source, position)
+        row, column = viewport.pixel_at(self.source, position)
         rows, columns = self.slide.shape
         return (row, column) if 0 <= row < rows and 0 <= column < columns else None
 
@@ -158,7 +159,7 @@ class Session(QObject):
         # A brush in hand would paint where the user clicks.
         if (active := self.viewer.layers.selection.active) is not None:
             active.mode = "pan_zoom"
-        self.picker, self._pick_callback = picker, view.click_callback(on_click)
+        self.picker, self._pick_callback = picker, viewport.click_callback(on_click)
         self.viewer.mouse_drag_callbacks.append(self._pick_callback)
         self.picking_changed.emit()
 
@@ -266,7 +267,7 @@ class Session(QObject):
             call_soon(self._choose_any)
         # napari frees a removed layer's textures in whichever OpenGL context is current. In Qt's
         # own context that crashes the next paint.
-        if (canvas := view.canvas_of(self.viewer)) is not None:
+        if (canvas := viewport.canvas_of(self.viewer)) is not None:
             canvas.makeCurrent()
 
     def _on_list_changed(self) -> None:

@@ -10,8 +10,8 @@ from qtpy.QtCore import QObject, Signal
 from histolens import stains
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
+from histolens.plugin.jobs import Runner
 from histolens.plugin.preferences import recall
-from histolens.plugin.runner import Runner
 
 if TYPE_CHECKING:
     from histolens.slides import Slide

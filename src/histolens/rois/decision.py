@@ -5,11 +5,11 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from histolens.rois.grids import CELL, blurred
+from histolens.rois.attention.regions import Regions, felzenszwalb_regions
+from histolens.rois.detection_settings import DetectionSettings
+from histolens.rois.map_grids import CELL, blurred
 from histolens.rois.maps import Maps
-from histolens.rois.parameters import LEARNED
-from histolens.rois.regions import Regions, felzenszwalb_regions
-from histolens.rois.settings import DetectionSettings
+from histolens.rois.roi_parameters import LEARNED
 
 _EDGE_CONTRAST = 0.06
 """Smoothing stops at steps in intensity that are larger than this share of white."""

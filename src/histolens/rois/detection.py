@@ -8,8 +8,8 @@ import numpy as np
 
 from histolens.common.errors import HistoLensError
 from histolens.rois.decision import Decider
-from histolens.rois.grids import CELL, regrid
-from histolens.rois.settings import DetectionSettings
+from histolens.rois.detection_settings import DetectionSettings
+from histolens.rois.map_grids import CELL, regrid
 from histolens.slides import Window
 from histolens.slides.grids import cells_under, resampled_mask
 

@@ -9,19 +9,19 @@ from pydantic import Field, model_validator
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, no_progress
 from histolens.common.stored import Stored
-from histolens.rois.bottom_up import BottomUp
-from histolens.rois.cellularity import cellularity
+from histolens.rois.attention.bottom_up import BottomUp
 from histolens.rois.detection import Analysis, Detection
-from histolens.rois.grids import CELL
+from histolens.rois.detection_settings import DetectionSettings
+from histolens.rois.detector_input import View, scale_of
+from histolens.rois.features.cellularity import cellularity
 from histolens.rois.held_out import HeldOut
+from histolens.rois.learned_map import learned_map, measure, sources
+from histolens.rois.map_grids import CELL
 from histolens.rois.network import Network
-from histolens.rois.parameters import LEARNED, check_features
-from histolens.rois.scan import OnPartial, Scan
-from histolens.rois.settings import DetectionSettings
-from histolens.rois.top_down import learned_map, measure, sources
-from histolens.rois.view import View, scale_of
+from histolens.rois.roi_parameters import LEARNED, check_features
+from histolens.rois.tiling import OnPartial, Scan
 from histolens.slides import ImageLike, Slide, Window, open_image
-from histolens.slides.parameters import PIXEL_SIZE
+from histolens.slides.pixel_size import PIXEL_SIZE
 
 BUILTIN_PIXEL_UM = 0.5
 """The built-in detector shrinks finer images to this, and takes coarser ones as they are."""

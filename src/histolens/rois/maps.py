@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from histolens.rois.grids import regrid
-from histolens.rois.parameters import LEARNED
+from histolens.rois.map_grids import regrid
+from histolens.rois.roi_parameters import LEARNED
 from histolens.slides import Window
 
 

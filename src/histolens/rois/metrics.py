@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 import cv2
 import numpy as np
 
-from histolens.rois.energy import ErrorCosts, decibels
+from histolens.rois.attention.energy import ErrorCosts, decibels
 
 MEANINGFUL_SHARE = 0.7
 """The paper's share of a true ROI that a detected region must cover to mean something."""

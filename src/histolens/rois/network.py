@@ -11,7 +11,7 @@ from histolens.common.blas import one_blas_thread
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
 from histolens.common.stored import Frozen
-from histolens.rois.features import Features
+from histolens.rois.features.standard import Features
 
 HIDDEN = 64
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from histolens.common.errors import Cancelled, HistoLensError
-from histolens.slides.parameters import PIXEL_SIZE
+from histolens.slides.pixel_size import PIXEL_SIZE
 
 MAX_SIDE = 1_000_000
 """A whole 75 mm glass slide at 0.1 µm a pixel is shorter than this."""

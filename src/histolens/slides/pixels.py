@@ -6,7 +6,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from histolens.slides.profiles import to_srgb
+from histolens.slides.icc import to_srgb
 
 WHITE = 255
 

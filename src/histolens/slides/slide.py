@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from histolens.slides.geometry import Window
-from histolens.slides.tissue import maybe_tissue
+from histolens.slides.glass import maybe_tissue
 
 MAX_FIELD_PIXELS = 8192 * 8192
 """Up to this size, results are whole arrays at full resolution."""

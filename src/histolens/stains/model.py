@@ -11,7 +11,7 @@ from histolens.common.stored import Frozen, Stored
 from histolens.slides import open_image
 from histolens.slides.slide import TileOperation
 from histolens.stains.density import optical_density, transmitted
-from histolens.stains.pens import MAX_PENS, PenRule
+from histolens.stains.ink_rules import MAX_PENS, PenRule
 from histolens.stains.separation import DISPLAY_MAX_DENSITY, Separator
 from histolens.stains.vectors import Vector, White, are_distinct, unmixing
 

@@ -11,7 +11,7 @@ from histolens.common.errors import HistoLensError
 from histolens.common.stored import first_problem
 from histolens.stains.model import StainModel
 from histolens.stains.sets import StainSet
-from histolens.stains.settings import StainSettings
+from histolens.stains.stain_settings import StainSettings
 from histolens.stains.vectors import Triple, triple
 
 MAX_TEXT_LENGTH = 1_000_000

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from histolens.stains.spectrum import laplacian_eigenvalues
+from histolens.stains.estimate.spectrum import laplacian_eigenvalues
 
 MAX_STIFFNESS = 2000.0
 """The largest μ, which keeps the filter within about 40 pixels."""

@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 from histolens import HistoLensError, Window
 from histolens.annotations.exchange import filling
 from histolens.annotations.exchange.polygons import Polygons
-from histolens.annotations.exchange.runs import Runs
+from histolens.annotations.labels.runs import Runs
 
 
 def blobs(seed):

@@ -12,7 +12,7 @@ from skimage.measure import label
 
 import histolens as hl
 from histolens.annotations import State
-from histolens.annotations.exchange import own_geojson, sources
+from histolens.annotations.exchange import own_geojson, roi_grid
 from histolens.slides.phantom import he_phantom
 
 SHAPES = array_shapes(min_dims=2, max_dims=2, max_side=12)
@@ -84,8 +84,8 @@ def test_regions_that_span_chunks_of_text_stay_whole(tmp_path, monkeypatch):
 def test_rois_that_span_batches_stay_whole(tmp_path, monkeypatch, density):
     mask = speckle(density)
     _, at_once = written(tmp_path / "rois.geojson", mask)
-    monkeypatch.setattr(sources, "_BAND_ROWS", 3)
-    monkeypatch.setattr(sources, "_BATCH_RUNS", 50)
+    monkeypatch.setattr(roi_grid, "_BAND_ROWS", 3)
+    monkeypatch.setattr(roi_grid, "_BATCH_RUNS", 50)
     _, in_batches = written(tmp_path / "rois.geojson", mask)
     assert sorted(shapely.to_wkb(in_batches)) == sorted(shapely.to_wkb(at_once))
     assert own_geojson.parse_unchanged((tmp_path / "rois.geojson").read_bytes())

@@ -1,5 +1,5 @@
-from .files import read_annotations as read_annotations
-from .files import write_annotations as write_annotations
-from .importing import with_outlines as with_outlines
+from .annotation_files import read_annotations as read_annotations
+from .annotation_files import write_annotations as write_annotations
+from .hand_edits import with_outlines as with_outlines
 from .mask_files import check_mask_size as check_mask_size
 from .outlines import Outlines as Outlines

@@ -10,8 +10,8 @@ import numpy as np
 
 from histolens.annotations.exchange.outlines import Colour, Outlines, is_exclusion
 from histolens.annotations.exchange.polygons import Polygons
-from histolens.annotations.wording import counted, listed
 from histolens.common.errors import HistoLensError
+from histolens.common.wording import counted, listed
 
 Ring: TypeAlias = Sequence[Sequence[float]]
 

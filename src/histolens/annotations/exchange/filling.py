@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from histolens.annotations.exchange.polygons import Polygons
-from histolens.annotations.exchange.runs import COLUMN_BITS, ROW, Runs, ranges
+from histolens.annotations.labels.runs import COLUMN_BITS, ROW, Runs, ranges
 from histolens.common.errors import HistoLensError
 from histolens.slides.geometry import Window
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from histolens.annotations.exchange.filling import fill
 from histolens.annotations.exchange.polygons import Polygons, scale_then_shift
-from histolens.annotations.exchange.runs import ROW, Runs, ranges
 from histolens.annotations.exchange.tracing import trace, trace_labels
-from histolens.annotations.wording import counted, listed
+from histolens.annotations.labels.runs import ROW, Runs, ranges
 from histolens.common.errors import HistoLensError
+from histolens.common.wording import counted, listed
 from histolens.slides.geometry import Window
 
 Colour: TypeAlias = tuple[int, int, int]

@@ -16,7 +16,7 @@ from histolens.annotations.exchange.collector import UNCLASSIFIED
 from histolens.annotations.exchange.geojson import FORMAT_VERSION, classification, stated_shape
 from histolens.annotations.exchange.outlines import Colour, Outlines
 from histolens.annotations.exchange.polygons import Polygons
-from histolens.annotations.exchange.runs import offsets
+from histolens.annotations.labels.runs import offsets
 
 _CHUNK_VERTICES = 1 << 16
 _LAST_LINE = re.compile(rb'\n\],"histolens":(\{[\w":,]{1,200}"crc32":(\d+)\})\}\n\Z')

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from histolens.annotations.exchange.runs import offsets, ranges
+from histolens.annotations.labels.runs import offsets, ranges
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from histolens.annotations.exchange.polygons import Polygons
-from histolens.annotations.exchange.runs import COLUMN_BITS, ROW, Runs, connected, offsets
+from histolens.annotations.labels.runs import COLUMN_BITS, ROW, Runs, connected, offsets
 
 _ROW_BITS = 62 - COLUMN_BITS
 

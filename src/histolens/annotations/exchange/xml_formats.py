@@ -14,8 +14,8 @@ from histolens.annotations.exchange.collector import (
     unpack_colour,
 )
 from histolens.annotations.exchange.outlines import Colour, Outlines
-from histolens.annotations.wording import counted
 from histolens.common.errors import HistoLensError
+from histolens.common.wording import counted
 
 _RECTANGLE, _ELLIPSE, _ARROW, _RULER, _COUNTER = "12345"
 _ELLIPSE_SIDES = 256

@@ -9,6 +9,8 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from histolens.annotations import Annotation
 from histolens.common.errors import HistoLensError
+from histolens.plugin.display.layers import Rank
+from histolens.plugin.jobs import Runner, call_soon
 from histolens.plugin.labels.layer import (
     ANNOTATION_KEY,
     NAME,
@@ -16,9 +18,7 @@ from histolens.plugin.labels.layer import (
     load_what_labels_need,
     press_callback,
 )
-from histolens.plugin.labels.surface import Surface, window_for_view
-from histolens.plugin.layers import Rank
-from histolens.plugin.runner import Runner, call_soon
+from histolens.plugin.labels.paint_buffer import Surface, window_for_view
 from histolens.plugin.session import Session
 from histolens.slides import Window
 

@@ -8,24 +8,25 @@ import numpy as np
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QApplication
 
-from histolens import annotations, rois
+from histolens import rois
 from histolens.annotations import Annotation, Project, State, load_labels
-from histolens.annotations.annotation import Proposal
-from histolens.annotations.document import Document
-from histolens.annotations.label_files import MAX_GRID_SIDE
-from histolens.annotations.sheet import Area
-from histolens.annotations.stamps import login_name
-from histolens.annotations.tiles import SIDE
+from histolens.annotations.labels.annotation import Proposal
+from histolens.annotations.labels.label_files import MAX_GRID_SIDE
+from histolens.annotations.labels.snapshot import Area
+from histolens.annotations.labels.stamps import login_name
+from histolens.annotations.labels.tiles import SIDE
+from histolens.annotations.project import importing
+from histolens.annotations.project.document import Document
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
-from histolens.plugin.labels import outlines
+from histolens.plugin.controls.dialogs import ask_folder
+from histolens.plugin.jobs import Runner, call_soon
+from histolens.plugin.labels import reviewed_areas
 from histolens.plugin.labels.canvas import LabelsCanvas
 from histolens.plugin.labels.layer import Labels
 from histolens.plugin.labels.saving import Saving
 from histolens.plugin.preferences import recall, remember
-from histolens.plugin.runner import Runner, call_soon
 from histolens.plugin.session import Session
-from histolens.plugin.widgets.dialogs import ask_folder
 from histolens.slides import Slide, Window
 
 _QUICK_CELLS = 3_000_000
@@ -215,13 +216,13 @@ class LabelsEditor(QObject):
             self.canvas.redraw()
             if not self.document.slide.is_field and sheet.areas != self._framed:
                 self._framed = sheet.areas
-                outlines.show_reviewed_areas(self._session.layers, sheet)
+                reviewed_areas.show_reviewed_areas(self._session.layers, sheet)
         self.changed.emit()
 
     def _store_slide(self, document: Document, progress: Progress) -> None:
         self.flush()
         if document.project is not None and (entry := document.entry) and not entry.paths:
-            annotations.intake.store_pixels(document.project, entry, document.slide, progress)
+            importing.store_pixels(document.project, entry, document.slide, progress)
 
     def _ensure_project(self) -> bool:
         if self._session.project.value is None:
@@ -264,7 +265,7 @@ class LabelsEditor(QObject):
             self.canvas.detach()
             if not self.document.is_saved:
                 self.sync()
-            self._session.layers.remove(outlines.ROLE)
+            self._session.layers.remove(reviewed_areas.ROLE)
             self.document, self._framed = None, frozenset()
             self._announce()
 

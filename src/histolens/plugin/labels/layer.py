@@ -10,7 +10,7 @@ import numpy as np
 from napari.utils.colormaps import DirectLabelColormap, label_colormap
 from napari.utils.events import Event
 
-from histolens.annotations.states import State
+from histolens.annotations.labels.states import State
 
 NAME = "ROI labels"
 ANNOTATION_KEY = "histolens_annotation"

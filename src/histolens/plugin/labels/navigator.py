@@ -8,13 +8,13 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from histolens import rois
 from histolens.annotations import Project, is_project
-from histolens.annotations.entries import Entry, Position, Status
-from histolens.annotations.wording import counted
+from histolens.annotations.project.entries import Entry, Position, Status
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
+from histolens.common.wording import counted
+from histolens.plugin.jobs import Runner, call_soon
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.preferences import recall, remember
-from histolens.plugin.runner import Runner, call_soon
 from histolens.plugin.session import Session
 from histolens.slides import Slide, Window
 

@@ -5,11 +5,11 @@ from functools import partial
 from qtpy.QtCore import QEvent, QObject, QTimer, Signal
 from qtpy.QtWidgets import QMessageBox
 
-from histolens.annotations.autosave import Autosaver
-from histolens.annotations.document import Document
-from histolens.plugin.runner import call_soon
+from histolens.annotations.project.autosave import Autosaver
+from histolens.annotations.project.document import Document
+from histolens.plugin.display.viewport import canvas_of
+from histolens.plugin.jobs import call_soon
 from histolens.plugin.session import Session
-from histolens.plugin.view import canvas_of
 
 RETRY_MS = 3000
 

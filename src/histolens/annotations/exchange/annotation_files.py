@@ -1,0 +1,94 @@
+"""Reading and writing annotation files. The suffix picks the format."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from histolens.annotations.exchange.geojson import parse_geojson
+from histolens.annotations.exchange.mask_files import read_mask, write_filled, write_mask
+from histolens.annotations.exchange.outlines import Outlines, is_binary
+from histolens.annotations.exchange.own_geojson import format_geojson, parse_unchanged
+from histolens.annotations.exchange.roi_grid import Rois, checked_mask, is_detection
+from histolens.annotations.exchange.suffixes import (
+    GEOJSON_SUFFIXES,
+    MASK_SUFFIXES,
+    READ_SUFFIXES,
+    WRITE_SUFFIXES,
+)
+from histolens.annotations.exchange.xml_formats import parse_xml
+from histolens.annotations.labels.annotation import Annotation
+from histolens.common.errors import HistoLensError
+from histolens.common.files import PathLike, atomic_path, read_bytes
+from histolens.common.progress import Progress, no_progress, stage
+
+MAX_GEOJSON_BYTES = 1_000_000_000
+MAX_XML_BYTES = 100_000_000
+
+
+def read_annotations(path: PathLike, progress: Progress = no_progress) -> Outlines:
+    """Read QuPath GeoJSON, ASAP or ImageScope XML, or a PNG or TIFF mask.
+
+    The result's `notes` report whatever was left out, such as points and lines.
+    """
+    path = Path(path)
+    suffix = _suffix(path, READ_SUFFIXES, "read from")
+    if suffix in MASK_SUFFIXES:
+        return read_mask(path)
+    content = read_bytes(path, MAX_XML_BYTES if suffix == ".xml" else MAX_GEOJSON_BYTES)
+    try:
+        if suffix == ".xml":
+            return parse_xml(content)
+        return parse_unchanged(content) or parse_geojson(content, progress)
+    except HistoLensError as error:
+        raise HistoLensError(f"{path.name} cannot be read: {error}.") from error
+
+
+def write_annotations(
+    path: PathLike,
+    mask: Any,
+    *,
+    pixel_size_um: float | None = None,
+    progress: Progress = no_progress,
+) -> None:
+    """Write a mask, an `Annotation`, a `Detection` or `Outlines`, atomically.
+
+    GeoJSON follows the edges of the pixels, in full-resolution coordinates, so it fills to the
+    same mask again. A PNG or TIFF has the size of the image, and a TIFF states `pixel_size_um`.
+    """
+    path = Path(path)
+    as_geojson = _suffix(path, WRITE_SUFFIXES, "written to") in GEOJSON_SUFFIXES
+    if not (isinstance(mask, Outlines | Annotation) or is_detection(mask)):
+        mask = checked_mask(mask)
+        if not as_geojson:
+            write_mask(path, mask, pixel_size_um)
+            return
+        if not is_binary(mask):
+            mask = Outlines.of_mask(mask)
+    if as_geojson:
+        with atomic_path(path) as partial, partial.open("wb") as file:
+            file.writelines(format_geojson(_in_batches(mask, progress)))
+    else:
+        if not isinstance(mask, Outlines):
+            rois = Rois.of(mask)
+            mask = Outlines.of_runs(rois.runs(stage(progress, 0, 0.2)), rois.downsample, rois.shape)
+        write_filled(path, mask, pixel_size_um, stage(progress, 0.2, 1))
+
+
+def _in_batches(source: Any, progress: Progress) -> Iterator[Outlines]:
+    if isinstance(source, Outlines):
+        yield source
+    else:
+        rois = Rois.of(source)
+        for runs in rois.batches(progress):
+            yield Outlines.of_runs(runs, rois.downsample, rois.shape)
+
+
+def _suffix(path: Path, known: tuple[str, ...], verb: str) -> str:
+    suffix = path.suffix.lower()
+    if suffix in known:
+        return suffix
+    advice = " In QuPath, use File › Export objects as GeoJSON." if suffix == ".qpdata" else ""
+    raise HistoLensError(
+        f"Annotations cannot be {verb} {path.name}: its name must end in "
+        f"{', '.join(known[:-1])} or {known[-1]}.{advice}"
+    )

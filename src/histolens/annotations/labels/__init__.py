@@ -1,0 +1,1 @@
+"""The labels of one image: their states, history and file."""

@@ -1,0 +1,319 @@
+"""The labels of one image."""
+
+import threading
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from histolens.annotations.labels.history import History
+from histolens.annotations.labels.runs import Runs
+from histolens.annotations.labels.snapshot import Area, Sheet, covered
+from histolens.annotations.labels.stamps import Stamp, StampTable, login_name
+from histolens.annotations.labels.states import (
+    BY_HAND,
+    OPEN_TO_DETECTION,
+    SHOWN_AS_ROI,
+    TAUGHT,
+    TRUE_ROI,
+    State,
+    is_in,
+)
+from histolens.annotations.labels.tiles import (
+    SIDE,
+    Key,
+    Tile,
+    tile_parts,
+    uniform_tile,
+)
+from histolens.common.errors import HistoLensError
+from histolens.rois.examples import Truth
+from histolens.slides.geometry import Window
+from histolens.slides.grids import resampled_mask
+from histolens.slides.slide import Slide
+
+MAX_MASK_CELLS = 2_000_000_000
+
+
+class Proposal(Protocol):
+    """A mask and the window that it covers, such as a `Detection`."""
+
+    @property
+    def mask(self) -> np.ndarray: ...
+    @property
+    def window(self) -> Window: ...
+
+
+class Annotation:
+    """A sparse grid of `State`s over an image, with provenance, reviewed areas and undo.
+
+    Windows may be at any downsample. Edits return whether they changed anything, and with `amend`
+    they join the last undo step. It is safe to use from several threads.
+    """
+
+    def __init__(self, image_shape: tuple[int, ...], downsample: float = 1.0) -> None:
+        self.image_shape = int(image_shape[0]), int(image_shape[1])
+        self.annotator = login_name()
+        self.sheet = Sheet(Window.whole(self.image_shape, float(downsample)))
+        """The content at this moment. Each edit replaces it."""
+        self.stamps = StampTable()
+        self.history = History()
+        self._lock = threading.RLock()
+
+    @classmethod
+    def from_mask(
+        cls, mask: np.ndarray, ignore: np.ndarray | None = None, source: str = ""
+    ) -> "Annotation":
+        """Finished ground truth for a field. `source` names the file that it came from."""
+        if np.ndim(mask) != 2:
+            raise HistoLensError(f"A mask has rows and columns only, not shape {np.shape(mask)}.")
+        annotation = cls(np.shape(mask))
+        annotation.mark(annotation.window, mask, State.ROI, source=source)
+        if ignore is not None:
+            annotation.mark(annotation.window, ignore, State.IGNORED, source=source)
+        annotation.finish(annotation.window)
+        annotation.history = History()
+        return annotation
+
+    @property
+    def window(self) -> Window:
+        """The whole grid."""
+        return self.sheet.grid
+
+    @property
+    def downsample(self) -> float:
+        """Full-resolution pixels a cell: 1 on a field."""
+        return self.window.downsample
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether it has been saved as ground truth, with no reviewed area waiting for that."""
+        areas = self.sheet.areas
+        return bool(areas) and all(area.is_finished for area in areas)
+
+    @property
+    def has_work(self) -> bool:
+        """Whether it holds anything that detection could not give again."""
+        return bool(self.sheet.areas or self.sheet.keys_with(BY_HAND))
+
+    def __len__(self) -> int:
+        """The number of ROIs. Cells that touch at a corner are one ROI."""
+        runs = Runs.of_tiles((window, self.roi(window)) for window in self.roi_windows())
+        return runs.components(diagonal=True)[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def copy(self) -> "Annotation":
+        """The labels as they are now, without their undo steps. It costs next to nothing."""
+        copy = Annotation(self.image_shape)
+        copy.annotator, copy.sheet, copy.stamps = self.annotator, self.sheet, self.stamps
+        return copy
+
+    def states(self, window: Window | None = None) -> np.ndarray:
+        """The `State` of each cell."""
+        return self.sheet.states(window or self.window)
+
+    def roi(self, window: Window | None = None) -> np.ndarray:
+        """Which cells are shown as ROI: drawn, accepted or proposed."""
+        return is_in(self.states(window), SHOWN_AS_ROI)
+
+    def roi_windows(self) -> list[Window]:
+        """The tiles that hold ROI."""
+        sheet = self.sheet
+        return [sheet.window_of(key) for key in sheet.keys_with(SHOWN_AS_ROI)]
+
+    def to_mask(self, shape: tuple[int, ...] | None = None) -> np.ndarray:
+        """`roi` of the whole image, stretched to `shape` (default: the annotation's own grid)."""
+        rows, columns = (shape or self.window.shape)[:2]
+        if rows * columns > MAX_MASK_CELLS:
+            raise HistoLensError(f"A mask of {columns:,} × {rows:,} pixels is too large to make.")
+        if (rows, columns) == self.window.shape:
+            return self.roi()
+        return is_in(self.sheet.stretched(self.image_shape, (rows, columns)), SHOWN_AS_ROI)
+
+    def provenance(self, row: int, column: int) -> tuple[State, Stamp]:
+        """The state of a full-resolution pixel, and who set it when."""
+        sheet, pixel = self.sheet, Window(row, column, row + 1, column + 1)
+        return State(sheet.states(pixel).item()), self.stamps.all()[sheet.stamps(pixel).item()]
+
+    def truth(self, slide: Slide, window: Window | None = None) -> Truth:
+        """What trains: the strokes, and everything in areas saved as ground truth."""
+        sheet, window = self.sheet, window or self.window
+        states = sheet.states(window)
+        known = is_in(states, TAUGHT) | covered(sheet.finished_windows, window)
+        return Truth(slide, window, is_in(states, TRUE_ROI), known & (states != State.IGNORED))
+
+    def mark(
+        self,
+        window: Window,
+        mask: np.ndarray,
+        state: State,
+        *,
+        amend: bool = False,
+        source: str = "",
+    ) -> bool:
+        """Set the cells of `mask` by hand."""
+        if state not in BY_HAND:
+            raise HistoLensError(f"{State(state).name} is not a state that is set by hand.")
+        mask = _checked(mask, window)
+        stamp = self.stamps.now(self.annotator, source)
+
+        def marked(sheet: Sheet, key: Key, part: Window) -> Tile:
+            if not mask[window.clipped(part).slices_in(window)].any():
+                return sheet.tile(key)
+            cells = resampled_mask(mask, window, part)
+            count = np.count_nonzero(cells)
+            if count in (0, SIDE * SIDE):
+                return uniform_tile(state, stamp) if count else sheet.tile(key)
+
+            def paint(states: np.ndarray, stamps: np.ndarray, _: Window) -> None:
+                np.copyto(states, np.uint8(state), where=cells)
+                np.copyto(stamps, np.uint16(stamp), where=cells)
+
+            return sheet.rewritten_tile(key, part, paint)
+
+        with self._lock:
+            sheet = self.sheet
+            parts = tile_parts(self._on_grid(window))
+            tiles = {key: marked(sheet, key, part) for key, part in parts}
+            return self._commit("edit", sheet.with_tiles(tiles), amend)
+
+    def propose(self, detection: Proposal, detector: str = "", *, amend: bool = False) -> bool:
+        """Replace the proposal in the detection's window. Hand edits and ground truth stay."""
+        window = detection.window
+        mask = _checked(detection.mask, window)
+        stamp = self.stamps.index(Stamp(source=detector))
+        # Unlocked, since a slide takes long: strokes made meanwhile win in the merge below.
+        before = self.sheet
+        finished = before.finished_windows
+        everywhere = np.broadcast_to(True, window.shape)
+
+        def proposed(key: Key, part: Window) -> Tile:
+            found = resampled_mask(mask, window, part)
+            if State.PROPOSED not in before.tile(key).kinds and not found.any():
+                return before.tile(key)
+
+            def fill(states: np.ndarray, stamps: np.ndarray, _: Window) -> None:
+                free = is_in(states, OPEN_TO_DETECTION) & ~covered(finished, part)
+                free &= resampled_mask(everywhere, window, part)
+                for plane, value in (states, State.PROPOSED), (stamps, stamp):
+                    plane *= ~free
+                    plane += (free & found) * plane.dtype.type(value)
+
+            return before.rewritten_tile(key, part, fill)
+
+        parts = tile_parts(window.at(before.grid.downsample).clipped(before.grid))
+        after = before.with_tiles({key: proposed(key, part) for key, part in parts})
+        with self._lock:
+            if self.window != before.grid:
+                return self.propose(detection, detector, amend=amend)
+            merged = after if self.sheet is before else self.sheet.merged(before, after)
+            return self._commit("detection", merged, amend)
+
+    def review(self, window: Window) -> bool:
+        """Mark an area of a slide as reviewed, so that `finish` makes it ground truth."""
+        with self._lock:
+            sheet, window = self.sheet, self._on_grid(window)
+            if not window.size or any(window.clipped(a.window) == window for a in sheet.areas):
+                return False
+            return self._commit("review", replace(sheet, areas=sheet.areas | {Area(window)}))
+
+    def finish(self, window: Window | None = None) -> bool:
+        """Accept what is shown in the reviewed areas, and in `window`, as ground truth."""
+
+        def accept(states: np.ndarray, stamps: np.ndarray, _: Window) -> None:
+            proposed = states == State.PROPOSED
+            np.copyto(states, np.uint8(State.ACCEPTED), where=proposed)
+            while proposed.any():
+                old = stamps.flat[proposed.argmax()]
+                same = proposed & (stamps == old)
+                new = self.stamps.now(self.annotator, self.stamps.all()[old].source)
+                np.copyto(stamps, np.uint16(new), where=same)
+                proposed &= ~same
+
+        with self._lock:
+            sheet = self.sheet
+            waiting = {area.window for area in sheet.areas if not area.is_finished}
+            if window is not None:
+                waiting |= {self._on_grid(window)} - set(sheet.finished_windows)
+            areas = {area for area in sheet.areas if area.is_finished}
+            for reviewed in waiting:
+                sheet = sheet.rewritten(reviewed, State.PROPOSED, accept)
+                areas.add(Area(reviewed, self.stamps.now(self.annotator)))
+            return self._commit("ground truth", replace(sheet, areas=frozenset(areas)))
+
+    def reopen(self, window: Window | None = None) -> bool:
+        """Withdraw the reviewed areas that touch `window`: what was accepted is proposed again."""
+        with self._lock:
+            sheet, window = self.sheet, window or self.window
+            withdrawn = {area for area in sheet.areas if area.window.clipped(window).size}
+            sheet = replace(sheet, areas=sheet.areas - withdrawn)
+            kept = sheet.finished_windows
+
+            def unaccept(states: np.ndarray, _: np.ndarray, part: Window) -> None:
+                states[(states == State.ACCEPTED) & ~covered(kept, part)] = State.PROPOSED
+
+            for area in withdrawn:
+                sheet = sheet.rewritten(area.window, State.ACCEPTED, unaccept)
+            return self._commit("reopening", sheet)
+
+    def undo(self) -> None:
+        """Take back the last step, if there is one."""
+        with self._lock:
+            self.sheet = self.history.undo(self.sheet)
+
+    def redo(self) -> None:
+        """Repeat the last step that was undone, if there is one."""
+        with self._lock:
+            self.sheet = self.history.redo(self.sheet)
+
+    def restore(self, other: "Annotation") -> bool:
+        """Replace everything by another annotation of this image, as one step."""
+        with self._lock:
+            return self._commit("restore", self._translated(other))
+
+    def take_edits(self, before: "Annotation", after: "Annotation", name: str = "import") -> bool:
+        """Repeat, as one step, what was done to a `copy` elsewhere. Later strokes stay."""
+        with self._lock:
+            if before.stamps is not self.stamps:
+                return False
+            base, edited = (copy.sheet.regridded(self.window) for copy in (before, after))
+            return self._commit(name, self.sheet.merged(base, edited))
+
+    def merge(self, other: "Annotation", base: Sheet | None = None) -> Sheet:
+        """Take in the edits that led from `base` (default: no labels) to `other`, beyond undo.
+
+        Returns the content of `other`, to be the `base` of a later merge.
+        """
+        with self._lock:
+            if not (self.has_work or self.history.next_redo) and other.window != self.window:
+                self.sheet, self.history = Sheet(other.window), History()
+            theirs = self._translated(other)
+            base = (base or Sheet(self.window)).regridded(self.window)
+            self.sheet = self.sheet.merged(base, theirs)
+            return theirs
+
+    def _translated(self, other: "Annotation") -> Sheet:
+        if other.image_shape != self.image_shape:
+            raise HistoLensError(
+                f"These labels are for an image of {other.image_shape[1]} × {other.image_shape[0]} "
+                f"pixels, not {self.image_shape[1]} × {self.image_shape[0]}."
+            )
+        sheet = other.sheet
+        return sheet.restamped(self.stamps.indices(other.stamps.all())).regridded(self.window)
+
+    def _on_grid(self, window: Window) -> Window:
+        return window.at(self.downsample).clipped(self.window)
+
+    def _commit(self, name: str, sheet: Sheet, amend: bool = False) -> bool:
+        changed = self.history.record(name, self.sheet, sheet, amend=amend)
+        if changed:
+            self.sheet = sheet
+        return changed
+
+
+def _checked(mask: np.ndarray, window: Window) -> np.ndarray:
+    if np.shape(mask) != window.shape:
+        raise HistoLensError(f"The mask has shape {np.shape(mask)}, but its area {window.shape}.")
+    return np.asarray(mask, bool)

@@ -1,0 +1,102 @@
+"""An annotation as a file."""
+
+from typing import ClassVar, Self
+
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+
+from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.labels.snapshot import Area, Sheet
+from histolens.annotations.labels.stamps import MAX_STAMPS, Stamp
+from histolens.annotations.labels.states import State
+from histolens.annotations.labels.tiles import Tile, tile_window
+from histolens.common.errors import HistoLensError
+from histolens.common.files import PathLike, read_bytes
+from histolens.common.stored import MAX_STORED_BYTES, Frozen, Stored
+from histolens.slides.geometry import Window
+
+MAX_GRID_SIDE = 262_144
+
+
+class _StoredTile(Frozen):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    row: NonNegativeInt
+    column: NonNegativeInt
+    states: bytes
+    stamps: bytes
+
+
+class _StoredArea(Frozen):
+    top: NonNegativeInt
+    left: NonNegativeInt
+    bottom: PositiveInt
+    right: PositiveInt
+    stamp: NonNegativeInt
+
+
+class _LabelsFile(Stored):
+    FORMAT: ClassVar[str] = "labels file"
+
+    image_shape: tuple[PositiveInt, PositiveInt]
+    downsample: float = Field(ge=1)
+    stamps: tuple[Stamp, ...] = Field(min_length=1, max_length=MAX_STAMPS)
+    reviewed: tuple[_StoredArea, ...]
+    tiles: tuple[_StoredTile, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if max(self.image_shape) > MAX_GRID_SIDE * self.downsample:
+            raise ValueError(f"The grid is over the limit of {MAX_GRID_SIDE:,} cells a side.")
+        if self.stamps[0] != Stamp() or len(set(self.stamps)) != len(self.stamps):
+            raise ValueError("The stamps must be distinct, and the first one empty.")
+        if any(area.stamp >= len(self.stamps) for area in self.reviewed):
+            raise ValueError("A reviewed area has an unknown stamp.")
+        return self
+
+
+def encode(annotation: Annotation) -> bytes:
+    """The content of the file. Tiles are already compressed, so this is quick."""
+    sheet = annotation.sheet
+    areas = sorted((w.top, w.left, w.bottom, w.right, stamp) for w, stamp in sheet.areas)
+    return _LabelsFile(
+        image_shape=annotation.image_shape,
+        downsample=sheet.grid.downsample,
+        stamps=annotation.stamps.all(),
+        reviewed=tuple(
+            _StoredArea(top=top, left=left, bottom=bottom, right=right, stamp=stamp)
+            for top, left, bottom, right, stamp in areas
+        ),
+        tiles=tuple(
+            _StoredTile(row=row, column=column, states=t.packed_states, stamps=t.packed_stamps)
+            for (row, column), t in sorted(sheet.tiles.items())
+        ),
+    ).to_bytes()
+
+
+def decode(content: bytes, name: str) -> Annotation:
+    """The annotation in the file called `name`. Every tile is checked now, not when it is shown."""
+    stored = _LabelsFile.from_bytes(content, name)
+    annotation = Annotation(stored.image_shape, stored.downsample)
+    annotation.stamps.indices(stored.stamps)
+    grid, tiles = annotation.window, {}
+    for part in stored.tiles:
+        key = part.row, part.column
+        try:
+            tiles[key] = tile = Tile.of_packed(part.states, part.stamps)
+            if max(tile.kinds) > max(State) or tile.stamps().max() >= len(stored.stamps):
+                raise ValueError("a tile holds an unknown value")
+            if not tile_window(key, grid.downsample).clipped(grid).size:
+                raise ValueError("a tile lies outside the image")
+        except (ValueError, RuntimeError) as error:
+            raise HistoLensError(f"{name} is damaged: {error}.") from error
+    areas = frozenset(
+        Area(Window(a.top, a.left, a.bottom, a.right, grid.downsample).clipped(grid), a.stamp)
+        for a in stored.reviewed
+    )
+    annotation.sheet = Sheet(grid, areas=areas).with_tiles(tiles)
+    return annotation
+
+
+def load_labels(path: PathLike) -> Annotation:
+    """Read a labels file."""
+    return decode(read_bytes(path, MAX_STORED_BYTES), str(path))

@@ -1,0 +1,203 @@
+"""An annotation's content at one moment, and how two lines of edits are joined."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from histolens.annotations.labels.states import State, authority
+from histolens.annotations.labels.tiles import (
+    Key,
+    Tile,
+    Tiles,
+    blank_tile,
+    sample_stamps,
+    sample_states,
+    tile_parts,
+    tile_window,
+)
+from histolens.slides.geometry import Window
+from histolens.slides.grids import cells_under
+
+Rewrite: TypeAlias = Callable[[np.ndarray, np.ndarray, Window], None]
+"""Changes, in place, the states and stamps of the window that it is given."""
+
+
+class Area(NamedTuple):
+    """A rectangle that the user has reviewed."""
+
+    window: Window
+    stamp: int = 0
+    """Who saved it as ground truth, and when. It is 0 until then."""
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether its unmarked cells count as Not ROI."""
+        return self.stamp != 0
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Sparse tiles and reviewed areas on one grid. A sheet never changes."""
+
+    grid: Window
+    tiles: Tiles = field(default_factory=dict)
+    areas: frozenset[Area] = frozenset()
+
+    @property
+    def finished_windows(self) -> list[Window]:
+        """The areas saved as ground truth, from the top left."""
+        windows = {area.window for area in self.areas if area.is_finished}
+        return sorted(windows, key=lambda w: (w.top, w.left, w.bottom, w.right))
+
+    def tile(self, key: Key) -> Tile:
+        """The tile at `key`, stored or not."""
+        return self.tiles.get(key) or blank_tile()
+
+    def keys_with(self, states: Iterable[State]) -> list[Key]:
+        """The tiles in which any of `states` occurs, row by row."""
+        wanted = frozenset(states)
+        return sorted(key for key, tile in self.tiles.items() if tile.kinds & wanted)
+
+    def window_of(self, key: Key) -> Window:
+        """The cells of a tile that lie on the image."""
+        return tile_window(key, self.grid.downsample).clipped(self.grid)
+
+    def states(self, window: Window) -> np.ndarray:
+        """The state under the centre of each cell of `window`, which may be on any grid."""
+        return sample_states(self.tiles, *self._cells_under(window))
+
+    def stamps(self, window: Window) -> np.ndarray:
+        """The stamps that go with `states`."""
+        return sample_stamps(self.tiles, *self._cells_under(window))
+
+    def stretched(self, image_shape: tuple[int, int], shape: tuple[int, int]) -> np.ndarray:
+        """The states of the whole image as an array of any `shape`."""
+        rows, columns = (
+            ((np.arange(cells) + 0.5) * pixels / cells / self.grid.downsample).astype(int)
+            for cells, pixels in zip(shape, image_shape, strict=True)
+        )
+        return sample_states(self.tiles, rows, columns)
+
+    def with_tiles(self, changed: Mapping[Key, Tile]) -> "Sheet":
+        """This sheet with some tiles replaced. Blank ones are dropped."""
+        tiles = {**self.tiles, **changed}
+        for key, tile in changed.items():
+            if tile.kinds == {State.UNMARKED}:
+                del tiles[key]
+        return replace(self, tiles=tiles)
+
+    def rewritten_tile(self, key: Key, part: Window, rewrite: Rewrite) -> Tile:
+        """The tile at `key` after `rewrite` has been at the `part` of it."""
+        tile = self.tile(key)
+        states, stamps = tile.states(), tile.stamps()
+        cells = part.slices_in(tile_window(key, part.downsample))
+        rewrite(states[cells], stamps[cells], part)
+        return Tile.pack(states, stamps)
+
+    def rewritten(self, window: Window, state: State, rewrite: Rewrite) -> "Sheet":
+        """This sheet after `rewrite` has been at each tile in `window` that holds `state`."""
+        return self.with_tiles(
+            {
+                key: self.rewritten_tile(key, part, rewrite)
+                for key, part in tile_parts(window)
+                if state in self.tile(key).kinds
+            }
+        )
+
+    def differing_keys(self, other: "Sheet") -> list[Key]:
+        """The tiles that are not the same in `other`."""
+        return [
+            key
+            for key in self.tiles.keys() | other.tiles.keys()
+            if (own := self.tiles.get(key)) is not (rival := other.tiles.get(key)) and own != rival
+        ]
+
+    def only(self, keys: Iterable[Key]) -> "Sheet":
+        """This sheet without its other tiles."""
+        return replace(self, tiles={key: self.tiles[key] for key in keys if key in self.tiles})
+
+    def merged(self, base: "Sheet", theirs: "Sheet") -> "Sheet":
+        """This sheet with the edits that led from `base` to `theirs`.
+
+        Where both changed a cell, this sheet's value stands unless theirs has more authority.
+        """
+        tiles = {
+            key: _merged_tile(base.tile(key), self.tile(key), theirs.tile(key))
+            for key in base.differing_keys(theirs)
+        }
+        areas = (self.areas - (base.areas - theirs.areas)) | (theirs.areas - base.areas)
+        merged = replace(self.with_tiles(tiles), areas=areas)
+        for window in merged.finished_windows:
+            merged = merged.rewritten(window, State.PROPOSED, _withdraw_proposals)
+        return merged
+
+    def restamped(self, new_stamps: np.ndarray) -> "Sheet":
+        """This sheet with each stamp `i` replaced by `new_stamps[i]`."""
+        if np.array_equal(new_stamps, np.arange(len(new_stamps))):
+            return self
+        return Sheet(
+            self.grid,
+            {k: Tile.pack(t.states(), new_stamps[t.stamps()]) for k, t in self.tiles.items()},
+            frozenset(Area(area.window, int(new_stamps[area.stamp])) for area in self.areas),
+        )
+
+    def regridded(self, grid: Window) -> "Sheet":
+        """The same labels at another resolution."""
+        if grid == self.grid:
+            return self
+
+        def copy(states: np.ndarray, stamps: np.ndarray, part: Window) -> None:
+            states[:], stamps[:] = self.states(part), self.stamps(part)
+
+        def moved(window: Window) -> Window:
+            return window.at(grid.downsample).clipped(grid)
+
+        sheet = Sheet(grid, areas=frozenset(Area(moved(a.window), a.stamp) for a in self.areas))
+        keys = {key for old in self.tiles for key, _ in tile_parts(moved(self.window_of(old)))}
+        return sheet.with_tiles(
+            {key: sheet.rewritten_tile(key, sheet.window_of(key), copy) for key in keys}
+        )
+
+    def _cells_under(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        rows, columns = cells_under(window, self.grid.downsample)
+        # The centre of a coarse grid's last cell can lie past the image's edge.
+        whole = self.grid.at(window.downsample)
+        for cells, first, last, size in (
+            (rows, window.top, whole.bottom - 1, self.grid.bottom),
+            (columns, window.left, whole.right - 1, self.grid.right),
+        ):
+            if 0 <= last - first < len(cells) and cells[last - first] >= size:
+                start = int(last * window.downsample / self.grid.downsample)
+                cells[last - first] = min(start, size - 1)
+        return rows, columns
+
+
+def covered(windows: Iterable[Window], window: Window) -> np.ndarray:
+    """Which cells of `window` lie in any of `windows`."""
+    inside = np.zeros(window.shape, bool)
+    for other in windows:
+        overlap = window.clipped(other)
+        if overlap.size:
+            inside[overlap.slices_in(window)] = True
+    return inside
+
+
+def _withdraw_proposals(states: np.ndarray, stamps: np.ndarray, part: Window) -> None:
+    proposed = states == State.PROPOSED
+    states[proposed], stamps[proposed] = State.UNMARKED, 0
+
+
+def _merged_tile(base: Tile, ours: Tile, theirs: Tile) -> Tile:
+    if ours in (base, theirs):
+        return theirs
+    base_states, base_stamps = base.states(), base.stamps()
+    states, stamps = ours.states(), ours.stamps()
+    their_states, their_stamps = theirs.states(), theirs.stamps()
+    we_changed = (states != base_states) | (stamps != base_stamps)
+    they_changed = (their_states != base_states) | (their_stamps != base_stamps)
+    taken = they_changed & (~we_changed | (authority(their_states) > authority(states)))
+    np.copyto(states, their_states, where=taken)
+    np.copyto(stamps, their_stamps, where=taken)
+    return Tile.pack(states, stamps)

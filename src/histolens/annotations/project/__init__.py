@@ -1,0 +1,1 @@
+"""A project: its images, their saved labels, and their patients."""

@@ -1,0 +1,105 @@
+"""Ground truth from a project, or from a folder of images and masks."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.labels.snapshot import Sheet, covered
+from histolens.annotations.labels.states import TAUGHT, is_in
+from histolens.annotations.project import mask_folders
+from histolens.annotations.project.entries import Entry
+from histolens.annotations.project.project import Project, is_project
+from histolens.common.files import PathLike
+from histolens.common.progress import Progress, no_progress
+from histolens.rois.examples import Example, Truth
+from histolens.slides import Window, open_image
+from histolens.slides.slide import MAX_FIELD_PIXELS
+
+MAX_AREA_SIDE = 1024
+"""Cells. A larger area of a slide trains as several examples."""
+_CONTEXT_CELLS = 16
+
+
+def load_examples(
+    folder: PathLike, on_note: Callable[[str], object] | None = None
+) -> list[Example]:
+    """The examples of a project or of a folder of images and masks. Nothing is written to it."""
+    if is_project(folder):
+        return Project.open(folder).examples()
+    found = mask_folders.pair_masks(folder)
+    if on_note is not None:
+        for note in found.notes:
+            on_note(note)
+    return [
+        Example(pair.name, partial(_load_pair, pair), pair.group, pair.magnification)
+        for pair in found.pairs
+    ]
+
+
+def project_examples(project: Project, progress: Progress = no_progress) -> list[Example]:
+    """See `Project.examples`. They hold the labels as they are now, whatever is edited later."""
+    project.refresh()
+    examples, entries = [], project.entries
+    for done, entry in enumerate(entries):
+        progress(done / len(entries), "Reading the ground truth…")
+        labels = project.annotation(entry)
+        if labels is None or not (labels.sheet.finished_windows or labels.sheet.keys_with(TAUGHT)):
+            continue
+        load = partial(_load_area, project, entry, labels)
+        if entry.shape[0] * entry.shape[1] <= MAX_FIELD_PIXELS:
+            whole = partial(load, labels.window, [])
+            finished = bool(labels.sheet.finished_windows)
+            examples.append(Example(entry.name, whole, entry.group, entry.magnification, finished))
+            continue
+        # The areas of one slide must never be split between training and testing.
+        group = entry.group or f"{entry.name} {entry.id[:8]}"
+        for number, (*area, finished) in enumerate(_areas_of_slide(labels.sheet), 1):
+            name = f"{entry.name}, area {number}"
+            part = partial(load, *area)
+            examples.append(Example(name, part, group, entry.magnification, finished))
+    return examples
+
+
+def _areas_of_slide(sheet: Sheet) -> Iterator[tuple[Window, list[Window], bool]]:
+    """Each window that trains, those it leaves out so none counts twice, and if finished."""
+    finished = sheet.finished_windows
+    for number, area in enumerate(finished):
+        for part in _even_parts(area):
+            if not covered(finished[:number], part).all():
+                yield part, finished[:number], True
+    for key in sheet.keys_with(TAUGHT):
+        tile = sheet.window_of(key)
+        strokes = is_in(sheet.states(tile), TAUGHT) & ~covered(finished, tile)
+        left, top, width, height = cv2.boundingRect(strokes.view(np.uint8))
+        if width:
+            top, left = tile.top + top, tile.left + left
+            around = Window(top, left, top + height, left + width, tile.downsample)
+            yield around.padded(_CONTEXT_CELLS).clipped(tile), finished, False
+
+
+def _even_parts(area: Window) -> Iterator[Window]:
+    rows, columns = (
+        np.linspace(start, stop, -((start - stop) // MAX_AREA_SIDE) + 1).astype(int).tolist()
+        for start, stop in ((area.top, area.bottom), (area.left, area.right))
+    )
+    for top, bottom in pairwise(rows):
+        for left, right in pairwise(columns):
+            yield Window(top, left, bottom, right, area.downsample)
+
+
+def _load_area(
+    project: Project, entry: Entry, labels: Annotation, window: Window, left_out: list[Window]
+) -> Truth:
+    truth = labels.truth(project.open_image(entry), window)
+    return replace(truth, known=truth.known & ~covered(left_out, window))
+
+
+def _load_pair(pair: mask_folders.MaskPair) -> Truth:
+    slide = open_image(pair.image)
+    roi, ignored = mask_folders.decode_mask(pair.mask, slide.shape, pair.ignore)
+    return Truth(slide, slide.window(), roi, ~ignored)

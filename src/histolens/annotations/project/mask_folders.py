@@ -1,0 +1,189 @@
+"""Existing ground truth: a folder of images beside a folder of masks."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from histolens import slides
+from histolens.annotations.exchange.mask_files import (
+    check_mask_size,
+    evident_ignore_value,
+    read_labels,
+)
+from histolens.annotations.project.groups import GroupRow, NoGroupColumnsError, folded, read_groups
+from histolens.annotations.project.spreadsheets import TABLE_SUFFIXES
+from histolens.common.errors import HistoLensError
+from histolens.common.files import PathLike
+from histolens.common.progress import Progress, no_progress
+from histolens.common.threads import thread_map
+from histolens.common.wording import counted, listed
+
+_IMAGE_FOLDER = re.compile(r"images?|imgs?", re.IGNORECASE)
+_MASK_WORD = r"masks?|labels?|annotations?|anno|gt|ground[ _-]?truth|seg"
+_MASK_FOLDER = re.compile(_MASK_WORD, re.IGNORECASE)
+_MASK_ENDING = re.compile(rf"[ _.-]({_MASK_WORD})$")
+_TABLE_STEMS = ("index", "groups")
+
+
+@dataclass(frozen=True)
+class MaskPair:
+    """An image and its mask."""
+
+    name: str
+    """The image's path within the folder."""
+    image: Path
+    mask: Path
+    group: str | None = None
+    magnification: float | None = None
+    ignore: int | None = None
+    """The value in this mask that says neither ROI nor Not ROI."""
+
+
+@dataclass(frozen=True)
+class MaskFolder:
+    """The pairs that were found, and what the user should know about the rest."""
+
+    pairs: list[MaskPair]
+    notes: list[str]
+
+
+def is_mask_folder(folder: PathLike) -> bool:
+    """Whether `folder` holds images with masks, in a layout that `pair_masks` knows."""
+    return Path(folder).is_dir() and bool(_match(Path(folder), []))
+
+
+def pair_masks(
+    folder: PathLike, ignore: int | None = None, progress: Progress = no_progress
+) -> MaskFolder:
+    """Pair images with masks by name, and take their groups from `index.csv` if there is one.
+
+    Masks are in `masks/` beside `images/`, or next to their images as `NAME_mask.png`. Without an
+    `ignore` value, it is 128 in masks of 0, 128 and 255, and 255 in masks of small labels.
+    """
+    folder = Path(folder)
+    notes: list[str] = []
+    matched = _match(folder, notes)
+    if not matched:
+        raise HistoLensError(
+            f"{folder.name} has no images with masks. Put them, under the same names, in folders "
+            f"called “images” and “masks”. {' '.join(notes)}".strip()
+        )
+    rows = _group_rows(folder, list(matched), notes)
+    ignores = [ignore] * len(matched)
+    if ignore is None:
+        ignores = _ignore_values(list(matched.values()), notes, progress)
+    pairs = [
+        MaskPair(
+            image.relative_to(folder).as_posix(),
+            image,
+            mask,
+            row.group if row else None,
+            row.magnification if row else None,
+            value,
+        )
+        for (image, mask), row, value in zip(matched.items(), rows, ignores, strict=True)
+    ]
+    return MaskFolder(pairs, notes)
+
+
+def decode_mask(
+    path: PathLike, shape: tuple[int, ...], ignore: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ROI and the ignored pixels of a mask for an image of `shape`.
+
+    Every label but the background is ROI, except `ignore` and negative labels.
+    """
+    labels = read_labels(path)
+    check_mask_size(path, labels.shape, shape)
+    ignored = labels < 0 if ignore is None else (labels < 0) | (labels == ignore)
+    return (labels > 0) & ~ignored, ignored
+
+
+def _match(folder: Path, notes: list[str]) -> dict[Path, Path]:
+    """The mask of each image that has exactly one."""
+    images: dict[PurePosixPath, list[Path]] = defaultdict(list)
+    masks: list[tuple[PurePosixPath, Path]] = []
+    for path, relative in slides.find_images([folder]):
+        *parents, name = map(folded, relative.parts)
+        places = [
+            p for p in parents if not (_IMAGE_FOLDER.fullmatch(p) or _MASK_FOLDER.fullmatch(p))
+        ]
+        key = PurePosixPath(*places, _without_suffix(name))
+        beside = places == parents and _MASK_ENDING.search(key.name)
+        if beside or any(map(_MASK_FOLDER.fullmatch, parents)):
+            masks.append((key, path))
+        else:
+            images[key].append(path)
+
+    masks_of: dict[Path, list[Path]] = {path: [] for paths in images.values() for path in paths}
+    spare = []
+    for key, mask in masks:
+        owners = images.get(key) or images.get(key.parent / _MASK_ENDING.sub("", key.name), [])
+        if len(owners) > 1:
+            # Of a.jpg and a.png, only a mask such as a.jpg.png says which it is for.
+            owners = [image for image in owners if folded(image.name) == folded(mask.stem)]
+        if len(owners) == 1:
+            masks_of[owners[0]].append(mask)
+        else:
+            spare.append(mask)
+    for problem, paths in (
+        ("No mask for", [image for image, found in masks_of.items() if not found]),
+        ("More than one mask for", [image for image, found in masks_of.items() if found[1:]]),
+        ("No one image for the mask", spare),
+    ):
+        if paths:
+            notes.append(f"{problem} {listed([path.name for path in paths])}: left out.")
+    return {image: found[0] for image, found in masks_of.items() if len(found) == 1}
+
+
+def _without_suffix(name: str) -> str:
+    """Also takes two off, as in "field.jpg.png" and "field.ome.tif"."""
+    while (path := PurePosixPath(name)).suffix in (*slides.IMAGE_SUFFIXES, ".ome"):
+        name = path.stem
+    return name
+
+
+def _group_rows(folder: Path, images: list[Path], notes: list[str]) -> list[GroupRow | None]:
+    tables = [path for path in sorted(folder.iterdir()) if path.suffix.lower() in TABLE_SUFFIXES]
+    for path in tables:
+        if path.stem.lower() in _TABLE_STEMS:
+            try:
+                table = read_groups(path)
+            except NoGroupColumnsError as error:
+                notes.append(f"No groups were read: {error}")
+                continue
+            rows = table.match(images)
+            notes.append(table.summary(rows))
+            return rows
+    return [None] * len(images)
+
+
+def _ignore_values(masks: list[Path], notes: list[str], progress: Progress) -> list[int | None]:
+    """Each mask's ignore value. Other masks settle it for one that shows only that value."""
+    found: list[frozenset[int]] = []
+    for values in thread_map(_values_in, masks):
+        progress(len(found) / len(masks), "Reading the masks")
+        found.append(values)
+    if any(map(len, found)) and not any(0 in values for values in found):
+        notes.append("No mask has any background (0), so all their pixels are ROI.")
+    labels = [values - {0} for values in found]
+    plain = list(map(evident_ignore_value, labels))
+    in_use = set(plain)
+    ignores = [
+        min(values) if len(values) == 1 and values <= in_use else value
+        for values, value in zip(labels, plain, strict=True)
+    ]
+    for value, count in Counter(filter(None, ignores)).items():
+        notes.append(f"The value {value} is ignored in {counted(count, 'mask')}.")
+    return ignores
+
+
+def _values_in(mask: Path) -> frozenset[int]:
+    try:
+        labels = read_labels(mask)
+    except HistoLensError:
+        return frozenset()  # `decode_mask` reports it, so that a bad file fails alone.
+    return frozenset(np.unique(labels).tolist())

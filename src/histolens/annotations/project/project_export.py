@@ -1,0 +1,40 @@
+"""The ROIs of a whole project, for QuPath."""
+
+from collections import Counter
+from pathlib import Path, PurePosixPath
+
+from histolens.annotations.exchange import write_annotations
+from histolens.annotations.labels.label_files import load_labels
+from histolens.annotations.project.project import Project
+from histolens.common.errors import HistoLensError
+from histolens.common.files import new_folder, safe_name
+from histolens.common.progress import Progress, no_progress, stage
+from histolens.common.wording import counted, listed
+
+
+def export_project(project: Project, parent: Path, progress: Progress = no_progress) -> list[str]:
+    """Write GeoJSON for each labelled image, into a new folder in `parent`. Returns notes."""
+    project.refresh()
+    entries = [entry for entry in project.entries if project.labels_path(entry.id).exists()]
+    if not entries:
+        raise HistoLensError("No image of this project has labels yet.")
+    folder = new_folder(parent, f"{project.folder.name} ROIs")
+    stems = [safe_name(str(PurePosixPath(entry.name).with_suffix(""))) for entry in entries]
+    uses = Counter(stem.casefold() for stem in stems)
+    unfinished, failures = [], []
+    for done, (entry, stem) in enumerate(zip(entries, stems, strict=True)):
+        progress(done / len(entries), f"Exporting {entry.name}…")
+        name = stem if uses[stem.casefold()] == 1 else f"{safe_name(entry.name)} {entry.id[:8]}"
+        part = stage(progress, done / len(entries), (done + 1) / len(entries))
+        try:
+            labels = load_labels(project.labels_path(entry.id))
+            write_annotations(folder / f"{name}.geojson", labels, progress=part)
+        except HistoLensError as error:
+            failures.append(f"{entry.name} was left out. {error}")
+        else:
+            unfinished += [] if labels.is_finished else [entry.name]
+    saved = counted(len(entries) - len(failures), "image")
+    notes = [f"Saved the ROIs of {saved} in the folder “{folder.name}”."]
+    if unfinished:
+        notes.append(f"Not yet saved as ground truth: {listed(unfinished)}.")
+    return notes + failures

@@ -1,0 +1,117 @@
+"""One input's share of a run, as a value that a thread or a cluster's worker can carry out."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from histolens.batch.batch_parameters import Task
+from histolens.batch.outputs.folder import staged_path
+from histolens.batch.outputs.record import Entry, Findings
+from histolens.batch.previews import Preview
+from histolens.batch.recipe import Recipe, installed_versions, short_hash
+from histolens.batch.tasks import RUN, Work
+from histolens.common.errors import Cancelled, HistoLensError, describe
+from histolens.common.pages import picture_uri
+from histolens.common.progress import stage
+from histolens.common.threads import single_threaded
+from histolens.slides import fingerprint, open_image
+from histolens.stains import StainModel, fit_stains
+
+
+@dataclass(frozen=True)
+class Job:
+    """Paths are absolute, and the recipe is read from its file, so that a job travels light."""
+
+    index: int
+    task: Task
+    path: Path
+    pixel_size_um: float | None
+    out: Path
+    recipe_path: Path
+    earlier: Entry
+    """This input's entry in the record. Without outputs if it has none yet."""
+    stem: Path
+    """Where the outputs are staged."""
+    go_on: Path
+    """A file that exists for as long as the run is wanted. Any machine can see it go."""
+    shared_model: StainModel | None
+    one_core: bool
+    on_progress: Callable[[int, float], None] | None
+
+
+@dataclass(frozen=True)
+class Fresh:
+    """New outputs, still staged."""
+
+    entry: Entry
+    picture: str
+
+
+def run_job(job: Job) -> Fresh | Entry | str:
+    """New outputs; or the earlier entry, if it still holds; or why the input failed."""
+    try:
+        with single_threaded() if job.one_core else nullcontext():
+            return _run(job)
+    except Cancelled:
+        return "The run was stopped."
+    except Exception as error:
+        return describe(error)
+
+
+@lru_cache(maxsize=2)
+def _load(path: Path) -> tuple[Recipe, str]:
+    """A kept recipe is named after its content, so the path is a safe key."""
+    recipe = Recipe.load(path)
+    wanted, installed = recipe.versions["HistoLens"], installed_versions()["HistoLens"]
+    if wanted != installed:
+        raise HistoLensError(f"A worker has HistoLens {installed}, but this run uses {wanted}.")
+    return recipe, recipe.treatment()
+
+
+def _run(job: Job) -> Fresh | Entry:
+    def progress(fraction: float, _: str) -> None:
+        if not job.go_on.exists():
+            raise Cancelled
+        if job.on_progress:
+            job.on_progress(job.index, fraction)
+
+    recipe, treatment = _load(job.recipe_path)
+    content, earlier = fingerprint(job.path), job.earlier
+    tuned = recipe.tuned if recipe.tuned and recipe.tuned.content == content else None
+    typed = (tuned and tuned.pixel_size_um) or job.pixel_size_um
+    own = [value.model_dump_json() for value in (tuned, job.shared_model) if value]
+    treatment = short_hash(treatment, str(typed), *own)
+    unchanged = (earlier.content, earlier.treatment) == (content, treatment)
+    if unchanged and len(earlier.untouched_outputs(job.out)) == len(earlier.outputs):
+        return earlier
+
+    endings: list[str] = []
+
+    def output(ending: str) -> Path:
+        endings.append(ending)
+        return staged_path(job.stem, ending)
+
+    progress(0, "")
+    with open_image(job.path) as slide:
+        slide.pixel_size_um = typed or slide.pixel_size_um or recipe.pixel_size_um
+        settings = tuned.stains if tuned else recipe.stains
+        model = job.shared_model or settings.fit(slide, stage(progress, 0, 0.02))
+        if job.task == "detect" and model.other_stain_set:
+            model = fit_stains(slide, model.other_stain_set)
+        preview = Preview(slide, model)
+        work = Work(slide, model, recipe, preview, output, stage(progress, 0.02, 1))
+        findings, picture = RUN[job.task](work)
+    outputs = {ending: fingerprint(staged_path(job.stem, ending)) for ending in endings}
+    findings = _completed(findings, preview, shared=job.shared_model is not None)
+    update = {"content": content, "treatment": treatment, "outputs": outputs, "findings": findings}
+    return Fresh(earlier.model_copy(update=update), picture_uri(picture))
+
+
+def _completed(findings: Findings, preview: Preview, *, shared: bool) -> Findings:
+    # A shared model knows the tissue of its whole group, not of this image.
+    own = {"tissue_fraction": preview.tissue_fraction} if shared else {}
+    figures = {name: round(value, 5) for name, value in (findings.figures | own).items()}
+    before = preview.tissue_colour(preview.original)
+    return findings.model_copy(update={"figures": figures, "before": before})

@@ -1,0 +1,1 @@
+"""The output folder: names, staging, and the record of finished work."""

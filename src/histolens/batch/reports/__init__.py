@@ -1,0 +1,1 @@
+"""A run's table, page and methods paragraph."""

@@ -1,0 +1,136 @@
+"""A paragraph for the methods section of a paper, and the command that repeats a run."""
+
+import os
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from histolens.batch.batch_parameters import Sharing, Task
+from histolens.batch.recipe import Recipe, installed_versions
+from histolens.rois import Detector
+from histolens.stains import StainSettings
+from histolens.stains.stain_parameters import ALPHA, BAYESIAN_METHODS, BETA, GAMMA
+
+_CITATIONS = {
+    "Hidalgo-Gavira et al., 2018": "Hidalgo-Gavira N, Mateos J, Vega M, Molina R, Katsaggelos AK. "
+    "Blind color deconvolution of histopathological images using a variational Bayesian approach. "
+    "IEEE International Conference on Image Processing 2018:983–987.",
+    "Macenko et al., 2009": "Macenko M, Niethammer M, Marron JS, et al. A method for normalizing "
+    "histology slides for quantitative analysis. IEEE International Symposium on Biomedical "
+    "Imaging 2009:1107–1110.",
+    "Ruifrok and Johnston, 2001": "Ruifrok AC, Johnston DA. Quantification of histochemical "
+    "staining by color deconvolution. Analytical and Quantitative Cytology and Histology "
+    "2001;23(4):291–299.",
+    "Gutiérrez et al., 2011": "Gutiérrez R, Gómez F, Roa-Peña L, Romero E. A supervised visual "
+    "model for finding regions of interest in basal cell carcinoma images. Diagnostic Pathology "
+    "2011;6:26.",
+    "Oquab et al., 2023": "Oquab M, et al. DINOv2: learning robust visual features without "
+    "supervision. arXiv:2304.07193, 2023.",
+}
+_ESTIMATES = {
+    "bayes": "variational Bayesian blind colour deconvolution (Hidalgo-Gavira et al., 2018), with "
+    "a prior that combines the image's own colours with standard stain vectors",
+    "published": "variational Bayesian blind colour deconvolution as published (Hidalgo-Gavira "
+    "et al., 2018)",
+    "macenko": "the extremes of the optical densities in their principal plane (Macenko et al., "
+    "2009)",
+    "ruifrok": "colour deconvolution with fixed stain vectors (Ruifrok and Johnston, 2001)",
+}
+_FITTED_TO: dict[Sharing, str] = {
+    "none": "Stains were modelled in each image separately.",
+    "folder": "The images of each folder shared one stain model.",
+    "name": "Images whose names start alike shared one stain model.",
+    "group": "The images of each patient or slide shared one stain model.",
+    "all": "All images shared one stain model.",
+}
+_FEATURES = {
+    "published": "",
+    "standard": ", extended with a learned map of stain, texture and context features",
+    "deep": ", extended with a learned map of stain, texture and pretrained features",
+}
+
+
+def methods_paragraph(task: Task, recipe: Recipe) -> str:
+    """What was done, with every parameter, and then one line for each work cited."""
+    recipe = recipe.for_task(task)
+    sentences = [f"Images were processed with HistoLens {installed_versions()['HistoLens']}."]
+    if task == "detect":
+        sentences += _detection(recipe.detector or Detector.builtin())
+        if recipe.pixel_size_um:
+            sentences.append(f"Unknown pixel sizes were taken as {recipe.pixel_size_um:g} µm.")
+    else:
+        sentences += [*_separation(recipe.stains), _FITTED_TO[recipe.share_fit]]
+        if recipe.tuned and recipe.tuned.stains != recipe.stains:
+            sentences.append("In one image, the user picked the area, background or stains.")
+    if reference := recipe.reference:
+        name = f" ({reference.preview.name})" if reference.preview else ""
+        vectors = "; ".join(f"{stain.name} {_numbers(stain.vector)}" for stain in reference.stains)
+        sentences.append(
+            f"Colours were normalized to a reference{name} by a linear map in optical density "
+            "that matches the colour and amount of each stain and keeps the residual, at strength "
+            f"{recipe.strength:g}. The reference's stain vectors were: {vectors}."
+        )
+    paragraph = " ".join(sentences).replace("\n", " ")
+    cited = [full for short, full in _CITATIONS.items() if short in paragraph]
+    return "\n".join([paragraph, "", *cited])
+
+
+def _separation(settings: StainSettings) -> Iterator[str]:
+    names = settings.stain_set.names
+    yield f"The stains ({', '.join(names)}) were separated by {_ESTIMATES[settings.method]}."
+    if settings.method in BAYESIAN_METHODS:
+        values = {BETA.symbol: settings.beta} | {
+            f"{parameter.symbol} ({name})": value
+            for parameter in (ALPHA, GAMMA)
+            for name, value in zip(names, settings.per_stain(parameter.name), strict=True)
+        }
+        chosen = [f"{name} = {value:.4g}" for name, value in values.items() if value is not None]
+        rest = "set from each image" if settings.method == "bayes" else "those of the paper"
+        if not chosen:
+            yield f"The parameters β, α and γ were {rest}."
+        else:
+            others = f"; the others were {rest}" if len(chosen) < len(values) else ""
+            yield f"The parameters were {', '.join(chosen)}{others}."
+    for name, vector in zip(names, settings.per_stain("vectors"), strict=True):
+        if vector is not None:
+            yield f"The vector of {name} was fixed at {_numbers(vector)}."
+    if settings.white is not None:
+        yield f"The background was fixed at RGB {_numbers(settings.white)}."
+
+
+def _detection(detector: Detector) -> Iterator[str]:
+    extension = _FEATURES[detector.features]
+    if extension and not detector.is_trained:
+        extension = ", extended with a map of cell-rich, hematoxylin-dense tissue"
+    yield (
+        "Regions of interest were detected with a supervised model of visual attention (Gutiérrez "
+        f"et al., 2011){extension}."
+    )
+    origin = "trained on annotated images" if detector.is_trained else "the built-in one"
+    size = f", at {detector.pixel_size_um:.3g} µm per pixel" if detector.pixel_size_um else ""
+    yield f"The detector ({detector.identity}) was {origin}{size}."
+    if detector.model:
+        cited = " (Oquab et al., 2023)" if "dinov2" in detector.model.lower() else ""
+        yield f"The pretrained model was {detector.model}{cited}."
+    values = detector.settings.model_dump()
+    weights = ", ".join(f"{name} {weight:.3g}" for name, weight in values.pop("weights").items())
+    settings = ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in values.items())
+    yield f"Its settings were: {settings}; map weights: {weights}."
+
+
+def _numbers(values: Iterable[float]) -> str:
+    return f"({', '.join(f'{value:.4g}' for value in values)})"
+
+
+def replay_command(
+    task: Task, inputs: Iterable[Path], out: Path, recipe: Path, groups: Path | None = None
+) -> str:
+    """The command line of a run, quoted for this system's shell."""
+    options = {"--recipe": recipe, "--out": out, "--groups": groups}
+    words = ["histolens", task, *(str(path.absolute()) for path in inputs)]
+    for option, path in options.items():
+        words += [option, str(path.absolute())] if path else []
+    if os.name != "nt":
+        return shlex.join(words)
+    # list2cmdline quotes only at spaces, but the Command Prompt also acts on & and the like.
+    return " ".join(f'"{word}"' if os.sep in word else word for word in words)

@@ -1,0 +1,1 @@
+"""The ROI detection widget, with a folder for each tab."""

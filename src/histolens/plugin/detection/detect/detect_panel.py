@@ -1,0 +1,107 @@
+"""The Detect tab: find ROIs, and correct them."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from qtpy.QtWidgets import QCheckBox, QVBoxLayout, QWidget
+
+from histolens.plugin.controls.basic import button, row, set_available
+from histolens.plugin.controls.pick_button import PickButton
+from histolens.plugin.controls.status import StatusLine
+from histolens.plugin.detection.detect.detection_sliders import DetectionSliders
+from histolens.plugin.detection.detect.label_tools import LabelTools
+from histolens.plugin.detection.detect.map_chooser import MapChooser
+from histolens.plugin.detection.detect.proposals import Proposals
+from histolens.plugin.detection.detect.region_clicks import RegionClicks
+from histolens.plugin.detection.detect.roi_stepper import RoiStepper
+from histolens.plugin.detection.detector_choice import DetectorChoice
+from histolens.plugin.labels.navigator import Navigator
+from histolens.plugin.preferences import recall, remember
+from histolens.plugin.session import Session
+
+if TYPE_CHECKING:
+    from histolens.rois import Detection
+
+_LEARNS_KEY = "live learning"
+
+
+class DetectPanel(QWidget):
+    """Reports to `status`, which stays in sight on every tab."""
+
+    def __init__(self, session: Session, status: StatusLine) -> None:
+        super().__init__()
+        self._session, self._choice = session, DetectorChoice.of(session)
+        self.proposals = Proposals(session, self)
+        self.clicks = RegionClicks(session, self.proposals)
+        self.stepper = RoiStepper(session)
+        self.maps = MapChooser(session)
+        self.sliders = DetectionSliders(self._choice, self)
+        whole = button(
+            "Detect ROIs",
+            self.proposals.detect,
+            "Propose ROIs in the whole image. What you marked yourself is never changed.",
+            main=True,
+        )
+        in_view = button("This view", self._detect_view, "Propose ROIs only in what is on screen.")
+        region = PickButton(
+            session,
+            "Click a region",
+            self.clicks.toggle,
+            "Click tissue to add its region to the ROIs, or an ROI to take that region out.",
+            once=False,
+        )
+        self._need_an_image = (whole, in_view, region)
+        self.learning = QCheckBox("Learn from strokes")
+        self.learning.setProperty("tip", "After each stroke, update the proposal on this image.")
+        self.learning.toggled.connect(self._set_learning)
+        self.proposals.learns = recall(_LEARNS_KEY, True)
+        self.learning.setChecked(self.proposals.learns)
+
+        navigator = Navigator.of(session)
+        self._images = row(
+            button("Previous image", partial(navigator.step, -1), "In the project (Shift+N)."),
+            button("Next image", partial(navigator.step, 1), "In the project (N)."),
+        )
+        self.tools = LabelTools(session, self._images)
+
+        actions = row(whole, in_view)
+        actions.layout().setStretch(0, 1)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(4)
+        for part in (
+            *(actions, self.stepper, self.maps, self.sliders.main),
+            *(row(region, self.learning), self.tools, self.sliders.advanced),
+        ):
+            layout.addWidget(part)
+
+        for runner in (self.proposals.runner, self.clicks.runner, self.maps.runner):
+            status.watch(runner)
+        self.proposals.noted.connect(status.say)
+        navigator.said.connect(status.say)
+        self.proposals.found.connect(self._show_maps)
+        self.proposals.surveyed.connect(self.stepper.rank)
+        self._choice.replaced.connect(self._refresh)
+        session.image_changed.connect(self._refresh)
+        session.project.changed.connect(self._refresh)
+        self._refresh()
+
+    def _detect_view(self) -> None:
+        self.proposals.detect(self._session.visible_window())
+
+    def _show_maps(self, detection: Detection) -> None:
+        self.maps.show_maps(detection.small)
+
+    def _set_learning(self, on: bool) -> None:
+        self.proposals.learns = on
+        remember(_LEARNS_KEY, on)
+
+    def _refresh(self) -> None:
+        for control in self._need_an_image:
+            set_available(control, self._session.problem)
+        self._images.setVisible(self._session.project.value is not None)
+        published = self._choice.detector and self._choice.detector.features == "published"
+        reason = "The published method has no learned map for strokes to correct."
+        set_available(self.learning, reason if published else "")

@@ -1,0 +1,55 @@
+"""The ROI detection widget."""
+
+from napari.components import ViewerModel
+from qtpy.QtWidgets import QTabBar
+
+from histolens.plugin.controls.basic import column
+from histolens.plugin.controls.dock import Dock
+from histolens.plugin.detection.detect.detect_panel import DetectPanel
+from histolens.plugin.detection.export.exchange_panel import ExchangePanel
+from histolens.plugin.detection.export.measurements_panel import MeasurementsPanel
+from histolens.plugin.detection.project.project_panel import ProjectPanel
+from histolens.plugin.detection.train.evaluation_panel import EvaluationPanel
+from histolens.plugin.detection.train.training_panel import TrainingPanel
+
+
+class DetectionWidget(Dock):
+    """A tab for each step: detect and correct, keep a project, train, and take the results away."""
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(napari_viewer)
+        session = self.session
+        self.detecting = DetectPanel(session, self.status)
+        self.project = ProjectPanel(session)
+        self.training = TrainingPanel(session)
+        self.evaluation = EvaluationPanel(session, self.training.features)
+        self.measurements = MeasurementsPanel(session)
+        self.exchange = ExchangePanel(session)
+        self.detecting.proposals.found.connect(self.measurements.set_detection)
+        # Not a QTabWidget, which is as tall as its tallest page and would scroll its tabs away.
+        self._pages = {
+            "Detect": self.detecting,
+            "Project": self.project,
+            "Train": column(self.training, self.evaluation),
+            "Export": column(self.exchange, self.measurements),
+        }
+        self.tabs = QTabBar()
+        self.tabs.setDrawBase(False)
+        for title in self._pages:
+            self.tabs.addTab(title)
+        self.layout().insertWidget(self.layout().indexOf(self.scroll_area), self.tabs)
+        self.add(*self._pages.values())
+        self.tabs.currentChanged.connect(self._show_page)
+        self.exchange.offered.connect(self._show_export)
+        self._show_page(0)
+
+    def detect(self) -> None:
+        """Find the ROIs of the current image, as soon as it is open."""
+        self.detecting.proposals.detect()
+
+    def _show_export(self) -> None:
+        self.tabs.setCurrentIndex(list(self._pages).index("Export"))
+
+    def _show_page(self, current: int) -> None:
+        for index, page in enumerate(self._pages.values()):
+            page.setVisible(index == current)

@@ -1,0 +1,1 @@
+"""The Export tab: import, export and measure ROIs."""

@@ -1,0 +1,177 @@
+"""The panel that measures each ROI of the current image."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QVBoxLayout, QWidget
+
+from histolens import rois
+from histolens.annotations.measure.measure_parameters import (
+    DEFAULT_POSITIVE_THRESHOLD,
+    POSITIVE_THRESHOLD,
+)
+from histolens.common.progress import Progress, stage
+from histolens.common.wording import counted
+from histolens.plugin.controls.basic import (
+    ParameterSlider,
+    button,
+    column,
+    combo_box,
+    row,
+    set_available,
+)
+from histolens.plugin.controls.dialogs import ask_save_path
+from histolens.plugin.controls.status import StatusLine
+from histolens.plugin.detection.export.measurement_table import MeasurementTable
+from histolens.plugin.jobs import Runner
+from histolens.plugin.labels.editor import LabelsEditor
+from histolens.plugin.preferences import recall, remember
+from histolens.plugin.session import Session
+from histolens.slides import Window
+
+if TYPE_CHECKING:
+    from histolens.annotations.measure.measurements import Measurements
+    from histolens.rois import Detection
+
+_THRESHOLD_KEY = "positive threshold"
+_SETTLE_MS = 300
+_SURROUNDINGS = 40
+"""Pixels shown around an ROI, so that a speck does not fill the screen."""
+_OUT_OF_DATE = "The table is out of date. Measure again."
+
+
+class MeasurementsPanel(QWidget):
+    """On a field the table follows each edit. A slide takes long, so there it waits."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self._editor = session, LabelsEditor.of(session)
+        self._detection: Detection | None = None
+        self._is_current = False
+        self.measurements: Measurements | None = None
+
+        self.status = StatusLine()
+        self._runner = self.status.watch(Runner(self))
+        self._exporter = self.status.watch(Runner(self))
+        self._settled = QTimer(self, singleShot=True, interval=_SETTLE_MS)
+        self.measure_button = button(
+            "Measure ROIs",
+            self.measure,
+            "The area and stains of each ROI, in the original colours.",
+        )
+        self.export_button = button("Export CSV…", self._export, "Save the table, with all stains.")
+        self.threshold = ParameterSlider(POSITIVE_THRESHOLD)
+        remembered = recall(_THRESHOLD_KEY, DEFAULT_POSITIVE_THRESHOLD)
+        self.threshold.set_value(POSITIVE_THRESHOLD.clip(remembered))
+        self.stain = combo_box()
+        self.stain.setAccessibleName("Stain shown in the table")
+        self.table = MeasurementTable()
+        self._results = column(self.stain, self.table)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        buttons = row(self.measure_button, self.export_button)
+        for widget in (buttons, self.threshold, self._results, self.status):
+            layout.addWidget(widget)
+
+        self._settled.timeout.connect(self.measure)
+        self.stain.currentIndexChanged.connect(self.table.show_stain)
+        self.table.chosen.connect(self._go_to)
+        self.threshold.moved.connect(self._on_change)
+        self._editor.changed.connect(self._on_change)
+        session.stains.changed.connect(self._on_change)
+        session.image_changing.connect(self._clear)
+        session.image_changed.connect(self._clear)
+        self._clear()
+
+    def set_detection(self, detection: Detection) -> None:
+        """Take saliency from this detection of the current image."""
+        self._detection = detection
+        self._on_change()
+
+    def measure(self) -> None:
+        """Measure in the background."""
+        self._settled.stop()
+        slide = self._session.slide
+        if slide is None or self._editor.annotation is None:
+            return
+        annotation = self._editor.annotation.copy()
+        model, settings = self._session.stains.model, self._session.stains.settings
+        known, detector = self._detection, self._session.detector.value
+        threshold = round(self.threshold.value(), 3)
+        remember(_THRESHOLD_KEY, float(threshold))
+
+        def job(progress: Progress) -> Measurements:
+            from histolens.annotations.measure.measurements import measure_rois
+
+            detection = known
+            if detection is None and slide.is_field:
+                chosen = detector or rois.Detector.builtin()
+                detection = chosen.detect(slide, progress=stage(progress, 0, 0))
+            stains = model or settings.fit(slide)
+            return measure_rois(
+                slide, annotation, stains, detection, threshold=threshold, progress=progress
+            )
+
+        self._runner.submit(job, self._show)
+
+    def showEvent(self, event: Any) -> None:
+        super().showEvent(event)
+        if not (self._is_current or self._runner.busy):
+            self._on_change()
+
+    def _show(self, measurements: Measurements) -> None:
+        self.measurements, self._is_current = measurements, True
+        stains = list(measurements.stains)
+        if stains != [self.stain.itemText(index) for index in range(self.stain.count())]:
+            self.stain.clear()
+            self.stain.addItems(stains)
+        self.table.show_table(measurements)
+        self.table.show_stain(self.stain.currentIndex())
+        if len(measurements):
+            self.status.say(f"{counted(len(measurements), 'ROI')}. Click a row to go to it.")
+        else:
+            self.status.say("There are no ROIs yet. Detect, draw or import some.")
+        self._refresh()
+
+    def _on_change(self) -> None:
+        slide = self._session.slide
+        if slide is None or (self.measurements is None and not self._runner.busy):
+            return
+        self._is_current = False
+        self._runner.cancel()
+        if slide.is_field and self.isVisible():
+            self._settled.start()
+        else:
+            self.status.warn(_OUT_OF_DATE)
+        self._refresh()
+
+    def _clear(self) -> None:
+        self._settled.stop()
+        self._runner.cancel()
+        self.measurements = self._detection = None
+        self.table.show_table(None)
+        self.status.say()
+        self._refresh()
+
+    def _refresh(self) -> None:
+        set_available(self.measure_button, self._session.problem)
+        waiting = "" if self._is_current else _OUT_OF_DATE
+        set_available(self.export_button, waiting if self.measurements else "Measure ROIs first.")
+        self._results.setVisible(bool(self.measurements))
+
+    def _go_to(self, window: Window) -> None:
+        self._session.go_to(window.padded(_SURROUNDINGS))
+
+    def _export(self) -> None:
+        table = self.measurements
+        assert table is not None
+        name = f"{Path(table.image).stem} measurements.csv"
+        if path := ask_save_path(self, "Export measurements", name, "CSV table (*.csv)"):
+            self._exporter.submit(
+                lambda _: table.write_csv(path),
+                lambda _: self.status.say(f"Saved {path.name}."),
+                interrupt=False,
+            )

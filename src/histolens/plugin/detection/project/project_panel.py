@@ -1,0 +1,282 @@
+"""The project: its images, their groups, and moving through them."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from qtpy.QtCore import QItemSelectionModel, QModelIndex, Qt
+from qtpy.QtWidgets import QApplication, QLabel, QLineEdit, QListView, QVBoxLayout, QWidget
+
+from histolens.annotations import Project
+from histolens.annotations.project import importing, recovery
+from histolens.annotations.project.entries import Entry, Status
+from histolens.common.progress import Progress
+from histolens.common.wording import counted
+from histolens.plugin.controls.basic import (
+    NumberBox,
+    button,
+    column,
+    fold,
+    row,
+    set_available,
+    text_label,
+)
+from histolens.plugin.controls.dialogs import (
+    IMAGE_FILTER,
+    ask_file,
+    ask_files,
+    ask_folder,
+    ask_pixel_size,
+)
+from histolens.plugin.controls.menu_button import Choices, MenuButton
+from histolens.plugin.controls.status import StatusLine
+from histolens.plugin.detection.project.project_list import THUMBNAIL, ProjectList
+from histolens.plugin.jobs import Runner
+from histolens.plugin.labels.editor import LabelsEditor
+from histolens.plugin.labels.navigator import Navigator
+from histolens.plugin.session import Session
+
+_TABLE_FILTER = "Tables (*.csv *.tsv *.txt *.xlsx);;All files (*)"
+_NOTES_SHOWN = 8
+_ROWS_SHOWN = 6
+
+
+class ProjectPanel(QWidget):
+    """Sets `session.project`, and shows it."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self._editor = session, LabelsEditor.of(session)
+        self._navigator = navigator = Navigator.of(session)
+        self.summary, self.status = text_label(), StatusLine()
+        self._runner = self.status.watch(Runner(self))
+        self.status.watch(navigator.runner)
+        self._model = ProjectList(self)
+        self.list = self._list_view()
+        self._adding = row(
+            button("Add files…", self._add_files, "The images stay where they are."),
+            button("Add folder…", self._add_folder, "With the folders inside it."),
+            button("Import masks…", self._import_masks, "A folder with images/ and masks/."),
+        )
+        self._details = self._details_of_selection()
+        self._with_project = column(
+            self._adding,
+            self.list,
+            row(
+                button("Previous", partial(navigator.step, -1), "Shift+N"),
+                button("Next", partial(navigator.step, 1), "N"),
+                button(
+                    "Most uncertain next",
+                    navigator.go_to_most_uncertain,
+                    "The unfinished image from which the detector would learn most.",
+                ),
+            ),
+        )
+        self.annotator = QLineEdit(self._editor.annotator)
+        self.annotator.editingFinished.connect(self._set_annotator)
+        recover = MenuButton(
+            "Recover work",
+            self._recovered_choices,
+            "All work is in projects",
+            "Images that you labelled outside any project.",
+        )
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(4)
+        for part in (
+            self.summary,
+            row(
+                button("New project…", partial(self._choose_project, Project.create)),
+                button("Open project…", partial(self._choose_project, Project.open)),
+                recover,
+            ),
+            self._with_project,
+            self.status,
+            fold(
+                "Annotator, groups and files",
+                row(QLabel("Your name"), self.annotator),
+                self._details,
+            ),
+        ):
+            layout.addWidget(part)
+        navigator.said.connect(self.status.say)
+        navigator.moved.connect(self._select_current)
+        self._runner.busy_changed.connect(self._on_busy_changed)
+        session.project.changed.connect(self._show_project)
+        self._editor.synced.connect(self._show_project)
+        self._show_project()
+
+    def _list_view(self) -> QListView:
+        view = QListView()
+        view.setModel(self._model)
+        view.setUniformItemSizes(True)
+        view.setIconSize(THUMBNAIL)
+        view.setFixedHeight(_ROWS_SHOWN * (THUMBNAIL.height() + 4))
+        view.setSelectionMode(QListView.SelectionMode.ExtendedSelection)
+        view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        # The keys stay with the canvas.
+        view.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        view.clicked.connect(self._on_clicked)
+        view.selectionModel().selectionChanged.connect(self._show_selection)
+        return view
+
+    def _details_of_selection(self) -> QWidget:
+        self.group = QLineEdit(placeholderText="Patient or slide")
+        self.magnification = NumberBox(
+            maximum=1000, decimals=1, suffix="×", specialValueText="unknown"
+        )
+        self._pixel_size = button(
+            "Pixel size…", self._set_pixel_size, "Type it once for all the selected images."
+        )
+        self.group.editingFinished.connect(self._set_group)
+        self.magnification.editingFinished.connect(self._set_magnification)
+        return column(
+            row(QLabel("Group"), self.group),
+            row(QLabel("Magnification"), self.magnification, self._pixel_size),
+            row(
+                button("Groups from a table…", self._read_groups, "A CSV or Excel file."),
+                button("Find moved images…", self._relink, "They are recognised by content."),
+            ),
+            row(
+                button(
+                    "Accept changed image",
+                    self._accept_changed,
+                    "Keep the selected images' labels although their files have changed.",
+                ),
+                button(
+                    "Remove from list",
+                    self._remove,
+                    "The selected images' labels return if you add the images again.",
+                ),
+            ),
+        )
+
+    def _selected(self) -> list[Entry]:
+        return [self._model.entries[i.row()] for i in self.list.selectionModel().selectedRows()]
+
+    def _choose_project(self, opener: Callable[..., Project]) -> None:
+        if folder := ask_folder(self, "Choose the project's folder"):
+            self.status.say()
+            self._navigator.open_project(folder, opener)
+
+    def _add_files(self) -> None:
+        if paths := ask_files(self, "Add images", IMAGE_FILTER):
+            self._change(lambda project, progress: project.add(paths, progress))
+
+    def _add_folder(self) -> None:
+        if folder := ask_folder(self, "Add a folder of images"):
+            self._change(lambda project, progress: project.add([folder], progress))
+
+    def _import_masks(self) -> None:
+        if folder := ask_folder(self, "Choose the folder that holds images and masks"):
+            self._change(lambda project, progress: project.import_masks(folder, progress))
+
+    def _read_groups(self) -> None:
+        if path := ask_file(self, "Read groups", _TABLE_FILTER):
+            self._change(lambda project, _: importing.apply_groups(project, path))
+
+    def _relink(self) -> None:
+        if folder := ask_folder(self, "Where are the images now?"):
+            self._change(lambda project, go: importing.relink(project, folder, go))
+
+    def _accept_changed(self) -> None:
+        entries = self._selected()
+        self._change(lambda project, _: importing.accept_changed(project, entries))
+
+    def _remove(self) -> None:
+        ids = [entry.id for entry in self._selected()]
+        self._change(lambda project, _: project.remove(ids))
+
+    def _set_group(self) -> None:
+        if self.group.isModified():
+            self.group.setModified(False)
+            self._update_selected(group=self.group.text().strip() or None)
+
+    def _set_magnification(self) -> None:
+        if self.magnification.value() != self.magnification.property("shown"):
+            self.magnification.setProperty("shown", self.magnification.value())
+            self._update_selected(magnification=self.magnification.value() or None)
+
+    def _set_pixel_size(self) -> None:
+        entries = self._selected()
+        if size := ask_pixel_size(self, entries[0].pixel_size_um):
+            self._update_selected(pixel_size_um=size)
+            shown = self._editor.document.entry if self._editor.document else None
+            if shown is not None and shown.id in {entry.id for entry in entries}:
+                self._session.set_pixel_size(size)
+            self.status.say(f"The pixel size of {counted(len(entries), 'image')} is {size:g} µm.")
+
+    def _set_annotator(self) -> None:
+        self._editor.set_annotator(self.annotator.text())
+
+    def _update_selected(self, **values: object) -> None:
+        changes = {entry.id: values for entry in self._selected()}
+        self._change(lambda project, _: project.update(changes))
+
+    def _change(self, job: Callable[[Project, Progress], list[str] | None]) -> None:
+        if (project := self._navigator.project) is not None:
+            self.status.say()
+            self._runner.submit(partial(job, project), self._on_changed, interrupt=False)
+
+    def _on_changed(self, notes: list[str] | None) -> None:
+        if notes:
+            more = [f"And {len(notes) - _NOTES_SHOWN:,} more."] if notes[_NOTES_SHOWN:] else []
+            self._model.check_again()
+            self._editor.sync()
+            if self._session.source is None and not self._session.opener.busy:
+                self._navigator.step(0)
+            self.status.say("\n".join(notes[:_NOTES_SHOWN] + more))
+
+    def _on_busy_changed(self, is_busy: bool) -> None:
+        set_available(self._adding, "Wait for this to finish, or cancel it." if is_busy else "")
+        self._show_project()
+
+    def _recovered_choices(self) -> Choices:
+        kept = recovery.open_recovery(recovery.recovery_folder())
+        if kept is None:
+            return []
+        return [(e.name, partial(self._recover, kept, e)) for e in reversed(kept.entries)]
+
+    def _recover(self, kept: Project, entry: Entry) -> None:
+        self._navigator.runner.submit(lambda _: kept.open_image(entry), self._session.open)
+
+    def _on_clicked(self, index: QModelIndex) -> None:
+        entry, document = self._model.entries[index.row()], self._editor.document
+        is_shown = document is not None and document.entry == entry == self._navigator.current
+        if not is_shown and QApplication.keyboardModifiers() == Qt.KeyboardModifier.NoModifier:
+            self._navigator.go_to(entry)
+
+    def _show_project(self) -> None:
+        project, before = self._navigator.project, self._model.entries
+        self._with_project.setVisible(project is not None)
+        self._details.setVisible(project is not None)
+        self._model.show(project)
+        if project is None:
+            self.summary.setText("No project is open.")
+        elif self._model.entries is not before or not before:
+            counts = Counter(entry.status for entry in self._model.entries)
+            parts = [
+                f"{counts[status]:,} {status}" for status in reversed(Status) if counts[status]
+            ]
+            self.summary.setText(f"{project.folder.name}: {', '.join(parts) or 'no images yet'}")
+            if not self.list.selectionModel().hasSelection():
+                self._select_current()
+            self._show_selection()
+
+    def _select_current(self) -> None:
+        current = self._navigator.current
+        ids = [entry.id for entry in self._model.entries]
+        index = self._model.index(ids.index(current.id) if current and current.id in ids else -1)
+        flags = QItemSelectionModel.SelectionFlag.ClearAndSelect
+        self.list.selectionModel().setCurrentIndex(index, flags)
+
+    def _show_selection(self, *_: object) -> None:
+        entries = self._selected()
+        groups, powers = {e.group for e in entries}, {e.magnification for e in entries}
+        for control in (self.group, self.magnification, self._pixel_size):
+            set_available(control, "" if entries else "Select images in the list first.")
+        if not self.group.isModified():
+            self.group.setText(groups.pop() or "" if len(groups) == 1 else "")
+        self.magnification.setValue(powers.pop() or 0 if len(powers) == 1 else 0)
+        self.magnification.setProperty("shown", self.magnification.value())

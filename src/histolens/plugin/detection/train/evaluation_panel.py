@@ -1,0 +1,83 @@
+"""Cross-validation of the project, with its main table and a way to the full report."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qtpy.QtCore import Qt, QUrl
+from qtpy.QtGui import QDesktopServices
+from qtpy.QtWidgets import QLabel
+
+from histolens import rois
+from histolens.common.files import new_folder
+from histolens.common.progress import Progress
+from histolens.plugin.controls.basic import button, row, tooltip
+from histolens.plugin.detection.train.features_chooser import FeaturesChooser
+from histolens.plugin.detection.train.project_job import ProjectJob
+from histolens.plugin.session import Session
+from histolens.rois.evaluation.scores import EVERYTHING, MEASURES, METHODS, formatted
+
+if TYPE_CHECKING:
+    from histolens.rois import Evaluation, Example
+
+
+class EvaluationPanel(ProjectJob):
+    """Writes each report into a new folder in the project."""
+
+    def __init__(self, session: Session, features: FeaturesChooser) -> None:
+        tip = "Train without each patient in turn and test on that patient. It takes a few minutes."
+        super().__init__(session, features, button("Evaluate", self._evaluate, tip))
+        self.report: Path | None = None
+        self._open_button = button("Open report", self._open, "Show the report in your browser.")
+        self.table = QLabel()
+        self.table.setTextFormat(Qt.TextFormat.RichText)
+        self.table.setWordWrap(True)
+        self.table.setToolTip(tooltip("On patients not trained on. “All” is marking everything."))
+        self.add(row(self.start_button, self._open_button), self.status, self.table)
+        self._clear()
+        session.project.changed.connect(self._clear)
+
+    def _evaluate(self) -> None:
+        features, model = self.features.features, self.features.model
+        folder = self.session.project.value.folder
+
+        def job(examples: list[Example], progress: Progress) -> tuple[Evaluation, Path]:
+            evaluation = rois.evaluate(examples, features, progress, model=model)
+            progress(1, "Writing the report")
+            return evaluation, evaluation.write_report(new_folder(folder, "evaluation"))
+
+        self._clear()
+        self.run(job, self._show)
+
+    def _show(self, result: tuple[Evaluation, Path]) -> None:
+        evaluation, self.report = result
+        self.table.setText(_table(evaluation))
+        self.table.show()
+        self._open_button.show()
+        where = f"The report is in the project's folder “{self.report.parent.name}”."
+        show = self.status.warn if evaluation.notes else self.status.say
+        show(" ".join((*evaluation.notes, where)))
+
+    def _clear(self) -> None:
+        self.report = None
+        self.table.hide()
+        self._open_button.hide()
+        self.status.say()
+
+    def _open(self) -> None:
+        if not QDesktopServices.openUrl(QUrl.fromLocalFile(str(self.report))):
+            self.status.warn(f"No browser opened. The report is {self.report}.")
+
+
+def _table(evaluation: Evaluation) -> str:
+    """The figures of all images, with a column for each method."""
+    overall = evaluation.summary[: len(METHODS)]
+    lines = [["", *("All" if each.method == EVERYTHING else each.method for each in overall)]]
+    for measure, (title, _) in MEASURES.items():
+        lines.append([title, *(formatted(each.agreement, measure) for each in overall)])
+    rows = (
+        f"<tr><td>{title}</td>{''.join(f'<td align=right>{cell}</td>' for cell in cells)}</tr>"
+        for title, *cells in lines
+    )
+    return f"<table width=100% cellpadding=2 style='font-size: 11px'>{''.join(rows)}</table>"

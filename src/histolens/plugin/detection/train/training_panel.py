@@ -1,0 +1,161 @@
+"""Training a detector, and choosing between it and others."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import partial
+from typing import TYPE_CHECKING
+
+from histolens import rois
+from histolens.common.errors import HistoLensError
+from histolens.plugin.controls.basic import button, row, set_available, text_label, tooltip
+from histolens.plugin.controls.dialogs import ask_file, ask_save_path
+from histolens.plugin.controls.plots import Plot
+from histolens.plugin.detection.detector_choice import DetectorChoice
+from histolens.plugin.detection.train.features_chooser import FeaturesChooser
+from histolens.plugin.detection.train.project_job import NO_PROJECT, ProjectJob
+from histolens.plugin.jobs import Runner
+from histolens.plugin.session import Session
+from histolens.rois.roi_parameters import FEATURE_SETS, deep_missing
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from histolens.annotations import Project
+    from histolens.rois import Detector
+
+_FILTER = "HistoLens detector (*.json)"
+_FIGURES = (
+    "Dice is the overlap with your ground truth: 1 is perfect. Balanced error is the mean share "
+    "of ROI and of Not ROI that is wrong: 0% is perfect, and 50% is chance."
+)
+_STAGE_COLOURS = ("#e69f00", "#2f9bdb")
+
+
+class TrainingPanel(ProjectJob):
+    """Train with a live plot, see the held-out quality, and go back, save or load."""
+
+    def __init__(self, session: Session) -> None:
+        tip = "Learn from the ground truth and strokes of all the project's images."
+        super().__init__(session, FeaturesChooser(), button("Train", self._train, tip, main=True))
+        self._choice = DetectorChoice.of(session)
+        self._reader, self._writer = (self.status.watch(Runner(self)) for _ in range(2))
+        self.energies: dict[str, list[float]] = defaultdict(list)
+        """The lowest energy after each evaluation, for each stage of the last search."""
+        self.plots = [Plot(60) for _ in _STAGE_COLOURS]
+        self.description = text_label()
+        self.description.setToolTip(tooltip(_FIGURES))
+        self._hint = text_label(NO_PROJECT)
+        self._back = button("Go back", self._choice.go_back, "Use the previous detector again.")
+        self._save_button = button("Save…", self._save, "Save the detector with its settings.")
+        others = row(
+            self._back,
+            button("Built-in", self._use_builtin, "Use the untrained detector."),
+            self._save_button,
+            button("Load…", self._load, "Use a detector from a file."),
+        )
+        self.add(self.features, self.start_button, self._hint, *self.plots, self.status)
+        self.add(self.description, others)
+        self.features.changed.connect(self._follow_features)
+        self._choice.replaced.connect(self._refresh)
+        session.project.changed.connect(self._refresh)
+        self._draw_energies()
+        self._refresh()
+
+    def _train(self) -> None:
+        features, model = self.features.features, self.features.model
+        previous, on_energy = self._choice.detector, self.runner.relay(self._on_energy)
+        self.energies.clear()
+        self._draw_energies()
+        self.run(
+            lambda examples, progress: rois.train_on_examples(
+                examples, features, previous, progress, on_energy, model=model
+            ),
+            partial(self._on_trained, self.session.project.value),
+        )
+
+    def _on_energy(self, stage: str, energy: float) -> None:
+        self.energies[stage].append(energy)
+        self._draw_energies()
+
+    def _draw_energies(self) -> None:
+        for index, plot in enumerate(self.plots):
+            plot.setVisible(index < len(self.energies))
+        for plot, colour, (stage, values) in zip(
+            self.plots, _STAGE_COLOURS, self.energies.items(), strict=False
+        ):
+            caption = f"{stage}: {values[0]:,.0f} → {values[-1]:,.0f}"
+            plot.show_lines([(range(len(values)), values, colour)], caption)
+
+    def _on_trained(self, project: Project, detector: Detector) -> None:
+        self._choice.use(detector, project)
+        doubt = _doubt_about(detector)
+        show = self.status.warn if doubt else self.status.say
+        show(f"Trained. Detect ROIs now uses this detector. {doubt}".strip())
+
+    def _follow_features(self) -> None:
+        """An untrained detector is swapped at once, so the published method can be tried as is."""
+        detector = self._choice.detector
+        if detector is not None and not detector.is_trained:
+            self._reader.cancel()
+            if detector.features != self._builtin_features():
+                self._use_builtin()
+
+    def _builtin_features(self) -> str:
+        """Until it is trained, a deep detector is the standard one."""
+        return "published" if self.features.features == "published" else "standard"
+
+    def _use_builtin(self) -> None:
+        features = self._builtin_features()
+        self._reader.submit(lambda _: rois.Detector.builtin(features), self._choice.use)
+
+    def _save(self) -> None:
+        detector = self._choice.detector
+        if detector and (path := ask_save_path(self, "Save detector", "detector.json", _FILTER)):
+            self._writer.submit(
+                lambda _: detector.save(path),
+                lambda _: self.status.say(f"Saved {path.name}."),
+                interrupt=False,
+            )
+
+    def _load(self) -> None:
+        if path := ask_file(self, "Load a detector", _FILTER):
+            self.status.say()
+            self._reader.submit(lambda _: _usable_detector(path), self._choice.use)
+
+    def _refresh(self) -> None:
+        detector = self._choice.detector
+        self.description.setText(_describe(detector) if detector else "")
+        self._hint.setVisible(self.session.project.value is None)
+        set_available(self._back, "" if self._choice.previous else "There is no previous detector.")
+        self._save_button.setEnabled(detector is not None)
+
+
+def _usable_detector(path: Path) -> Detector:
+    detector = rois.Detector.load(path)
+    if detector.model and (problem := deep_missing()):
+        raise HistoLensError(problem)
+    return detector
+
+
+def _doubt_about(detector: Detector) -> str:
+    """Bad news in words, for someone who does not read Dice."""
+    if (tested := detector.held_out) is None:
+        return ""
+    is_worse = round(tested.dice, 2) < round(tested.previous_dice or 0, 2)
+    if is_worse and tested.previous_on_same_images:
+        return "It did worse than the previous one on new images: “Go back” returns to that."
+    if tested.dice <= tested.dice_of_everything:
+        return "On new images it did no better than marking everything. Add more ground truth."
+    return ""
+
+
+def _describe(detector: Detector) -> str:
+    if not detector.is_trained:
+        if detector.features == "published":
+            return "In use: the published method, untrained. Its four maps count equally."
+        return "In use: the built-in detector, which marks cell-rich tissue."
+    size = f"{detector.pixel_size_um:.3g} µm pixels" if detector.pixel_size_um else ""
+    facts = (detector.model or FEATURE_SETS[detector.features], *detector.stains, size)
+    quality = detector.held_out.describe() if detector.held_out else detector.held_out_note
+    return f"In use: a trained detector ({', '.join(filter(None, facts))}).\n{quality}"

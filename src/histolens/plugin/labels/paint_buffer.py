@@ -1,0 +1,114 @@
+"""The array in the labels layer: one window of an annotation, and what has been painted on it."""
+
+import math
+
+import cv2
+import numpy as np
+
+from histolens.annotations import Annotation, State
+from histolens.annotations.labels.states import BY_HAND
+from histolens.plugin.labels.layer import STATE_OF_PAINT, VALUE_OF_STATE
+from histolens.slides import Window
+
+_WHOLE_CELLS = 3072 * 3072
+"""A slide whose grid is no larger is shown whole, as a field is."""
+_VIEW_CELLS = 1400
+"""At most this many cells span the view, which is about one for each pixel of a screen."""
+
+
+def window_for_view(grid: Window, view: Window, current: Window | None) -> Window:
+    """The part of a slide's `grid` to edit while `view` is on screen, as fine as is useful."""
+    if grid.size <= _WHOLE_CELLS:
+        return grid
+    view = view if view.size else grid
+    cells = max(view.at(grid.downsample).shape)
+    downsample = grid.downsample * 2 ** max(math.ceil(math.log2(cells / _VIEW_CELLS)), 0)
+    seen = view.at(downsample).clipped(grid)
+    if current is not None and current.downsample == downsample and seen.clipped(current) == seen:
+        return current
+    return seen.padded(max(seen.shape) // 4).clipped(grid)
+
+
+class Surface:
+    """`data` is the layer's array. Where it differs from what was drawn, the user has painted."""
+
+    def __init__(self, annotation: Annotation, window: Window) -> None:
+        self.annotation, self.window = annotation, window
+        self._sheet = annotation.sheet
+        self._drawn = cv2.LUT(self._sheet.states(window), VALUE_OF_STATE)
+        self._held_back: list[Window] = []
+        self.data = self._drawn.copy()
+
+    def painted_part(self) -> Window | None:
+        """The smallest window around all new paint."""
+        rows = [
+            top + int(row)
+            for top in range(0, len(self.data), 256)
+            if cv2.norm(
+                new := self.data[top : top + 256], old := self._drawn[top : top + 256], cv2.NORM_INF
+            )
+            for row in np.flatnonzero((new != old).any(axis=1))[[0, -1]]
+        ]
+        if not rows:
+            return None
+        band = slice(rows[0], rows[-1] + 1)
+        columns = np.flatnonzero((self.data[band] != self._drawn[band]).any(axis=0)).tolist()
+        top, left = self.window.top, self.window.left
+        return Window(
+            top + band.start,
+            left + columns[0],
+            top + band.stop,
+            left + columns[-1] + 1,
+            self.window.downsample,
+        )
+
+    def commit(self, *, amend: bool) -> bool:
+        """Make new paint one hand edit of the annotation. False if that changed nothing."""
+        part = self.painted_part()
+        if part is None:
+            return False
+        cells = part.slices_in(self.window)
+        painted = self.data[cells] != self._drawn[cells]
+        meant = cv2.LUT(self.data[cells], STATE_OF_PAINT)
+        changed = False
+        try:
+            for state in BY_HAND:
+                if (mask := painted & (meant == state)).any():
+                    changed |= self.annotation.mark(part, mask, state, amend=amend or changed)
+        finally:
+            self.data[cells] = self._drawn[cells]
+            self._held_back.append(part)
+        return changed
+
+    def redraw(self) -> bool:
+        """Show the annotation's changes, except under a stroke that is still being painted."""
+        sheet, before = self.annotation.sheet, self._sheet
+        stale = [sheet.window_of(key) for key in sheet.differing_keys(before)] + self._held_back
+        self._sheet, self._held_back = sheet, []
+        stale = [self.window] if sheet.grid != before.grid else stale
+        parts = [part for window in stale if (part := self.window.clipped(window)).size]
+        if not parts:
+            return False
+        part = Window(
+            min(part.top for part in parts),
+            min(part.left for part in parts),
+            max(part.bottom for part in parts),
+            max(part.right for part in parts),
+            self.window.downsample,
+        )
+        cells = part.slices_in(self.window)
+        values = cv2.LUT(sheet.states(part), VALUE_OF_STATE)
+        dry = self.data[cells] == self._drawn[cells]
+        if dry.all():
+            self.data[cells] = self._drawn[cells] = values
+        else:
+            for array in self.data, self._drawn:
+                np.copyto(array[cells], values, where=dry)
+            self._held_back.append(part)
+        return True
+
+    def take(self, replacement: np.ndarray) -> None:
+        """Treat an array that someone put in the layer as paint."""
+        replacement = np.asarray(replacement)
+        ours = (replacement >= 0) & (replacement <= State.IGNORED)
+        self.data[:] = np.where(ours, replacement, State.ROI)

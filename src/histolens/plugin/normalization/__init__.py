@@ -1,0 +1,1 @@
+"""The Color normalization widget."""

@@ -1,1 +1,0 @@
-"""The dock widgets and their parts."""

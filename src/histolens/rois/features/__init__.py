@@ -1,0 +1,1 @@
+"""What describes the tissue to a detector."""

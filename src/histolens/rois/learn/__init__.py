@@ -1,0 +1,1 @@
+"""Learning from ground truth, and from strokes."""

@@ -1,0 +1,210 @@
+"""What training keeps of each example. However many there are, it fits in a fixed budget."""
+
+import hashlib
+import math
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from histolens.common.progress import Progress, no_progress, stage
+from histolens.common.threads import thread_map
+from histolens.rois.attention.bottom_up import BottomUp
+from histolens.rois.detector_input import View
+from histolens.rois.examples import Example, Truth
+from histolens.rois.features.standard import Features, standard_features
+from histolens.rois.learned_map import Source, measure
+from histolens.rois.map_grids import regrid
+from histolens.rois.maps import Maps
+from histolens.slides import Window
+from histolens.slides.grids import resampled_mask
+
+MAX_SAMPLE_NUMBERS = 70_000_000
+"""For each network, over all examples."""
+MAX_PROBE_CELLS = 1_600_000
+MIN_PROBE_SIDE = 128
+ZOOMS = (0.8, 1.0, 1.25)
+"""Each example is also seen in other colours at these scales."""
+
+_MAX_SAMPLES = 2000
+_PIECE = 384
+_MAX_PIECES = 8
+_FULL_WEIGHT_CELLS = 4000
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Features at known places, the share of ROI there, and how much each place counts."""
+
+    values: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    """They add up to the number of known cells, with a cap for each image."""
+    level_of_each: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Samples"]) -> Self:
+        """All of `parts`."""
+        columns = zip(*((part.values, part.targets, part.weights) for part in parts), strict=True)
+        values, targets, weights = map(np.concatenate, columns)
+        return cls(values, targets, weights, parts[0].level_of_each)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A whole piece of an example, on which settings are tuned and quality is measured."""
+
+    maps: Maps
+    means: dict[str, float]
+    features: list[Features]
+    roi: np.ndarray
+    known: np.ndarray
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One example, measured."""
+
+    example: Example
+    stains: tuple[str, ...]
+    has_roi: bool
+    has_other: bool
+    samples: list[list[Samples]]
+    """For each source of features."""
+    probe: Probe | None
+
+    @property
+    def key(self) -> str:
+        """Stands for the patient, or else the image, without giving its name away."""
+        return hashlib.sha256(ascii(self.example.group or self.example.name).encode()).hexdigest()[
+            :8
+        ]
+
+
+def probe_sides(groups: Sequence[str | None]) -> list[int]:
+    """The side of each example's probe in cells, or 0 for none. Probes are spread over groups."""
+    count = min(len(groups), MAX_PROBE_CELLS // MIN_PROBE_SIDE**2)
+    side = min(math.isqrt(MAX_PROBE_CELLS // count), _PIECE)
+    by_group = sorted(range(len(groups)), key=lambda index: groups[index] or "")
+    chosen = {by_group[at * len(groups) // count] for at in range(count)}
+    return [side * (index in chosen) for index in range(len(groups))]
+
+
+def study(
+    example: Example,
+    truth: Truth,
+    scale: float,
+    chosen: Sequence[Source],
+    share: float,
+    probe_side: int,
+    progress: Progress,
+) -> Lesson:
+    """Measure an example that has known pixels, with `share` of the budget for samples."""
+    # Each example gets its own variations, whatever else is in the set.
+    random = np.random.default_rng(zlib.crc32(ascii(example.name).encode()))
+    view = View.of(truth.slide, scale)
+    pieces = _pieces(truth, view.cells, random)
+    known_cells = (
+        np.count_nonzero(truth.known) * (truth.window.downsample / view.cells.downsample) ** 2
+    )
+    weight = min(known_cells, _FULL_WEIGHT_CELLS) / sum(known for _, known in pieces)
+    samples: list[list[Samples]] = [[] for _ in chosen]
+    probe = None
+    for done, (piece, known) in enumerate(pieces):
+        step = stage(progress, done / len(pieces), (done + 1) / len(pieces))
+        measured = list(measure(chosen, view, piece, step))
+        if probe_side and probe is None:
+            probe = _probe(view, truth, piece, probe_side, measured)
+        for index, features in enumerate(measured):
+            # A pretrained model is slow, and has seen such variety already.
+            zooms = () if index else ZOOMS
+            budget = share * MAX_SAMPLE_NUMBERS / features.count / len(pieces) / (1 + len(zooms))
+            count = math.ceil(min(budget, _MAX_SAMPLES))
+            draw = partial(_draw, truth, piece, count, weight * known / (1 + len(zooms)))
+            varied = [view.varied(random, zoom, piece) for zoom in zooms]
+            samples[index] += [draw(features), *_draw_varied(draw, varied, piece)]
+    has_roi, has_other = (bool((truth.known & side).any()) for side in (truth.roi, ~truth.roi))
+    return Lesson(example, view.stains.names, has_roi, has_other, samples, probe)
+
+
+def shares(truth: Truth, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    """How much of each cell of `window` is known to be ROI, and known not to be."""
+    near = window.at(truth.window.downsample).padded(1)
+    known = resampled_mask(truth.known, truth.window, near)
+    roi = resampled_mask(truth.roi, truth.window, near)
+    return regrid(known & roi, near, window), regrid(known & ~roi, near, window)
+
+
+def _pieces(truth: Truth, cells: Window, random: np.random.Generator) -> list[tuple[Window, int]]:
+    """A few windows with known pixels, and how many. Those with both classes come first."""
+    area = truth.window.at(cells.downsample).clipped(cells)
+    found = []
+    for tile in [area] if area.size <= _PIECE**2 else area.tiles(_PIECE):
+        part = tile.at(truth.window.downsample).clipped(truth.window).slices_in(truth.window)
+        if known := np.count_nonzero(truth.known[part]):
+            roi = np.count_nonzero(truth.known[part] & truth.roi[part])
+            found.append((tile, known, roi))
+    order = random.permutation(len(found)).tolist()
+    # Neither class may be lost, however little of it has been marked.
+    first = [
+        max(order, key=lambda at: min(found[at][2], found[at][1] - found[at][2])),
+        max(order, key=lambda at: found[at][2]),
+        max(order, key=lambda at: found[at][1] - found[at][2]),
+    ]
+    return [found[at][:2] for at in list(dict.fromkeys(first + order))[:_MAX_PIECES]]
+
+
+def _draw_varied(
+    draw: Callable[[Features], Samples], views: list[View], piece: Window
+) -> Iterator[Samples]:
+    return thread_map(lambda view: draw(standard_features(view, piece, no_progress)), views)
+
+
+def _draw(truth: Truth, piece: Window, count: int, weight: float, features: Features) -> Samples:
+    """Up to `count` places, as many of a rare class as of a common one but weighted to match."""
+    random = np.random.default_rng(features.window.size)
+    inside = np.zeros(features.window.shape, bool)
+    inside[
+        piece.at(features.window.downsample).clipped(features.window).slices_in(features.window)
+    ] = True
+    roi, other = (share.ravel() * inside.ravel() for share in shares(truth, features.window))
+    places, targets, weights = [], [], []
+    for target, share in (1, roi), (0, other):
+        members = np.flatnonzero(share > 1e-4)
+        drawn = random.permutation(members)[: math.ceil(count / 2)]
+        places.append(drawn)
+        targets.append(np.full(len(drawn), target, np.float32))
+        weights.append(share[drawn] * len(members) / max(len(drawn), 1))
+    scaled = np.concatenate(weights) * weight / max(roi.sum() + other.sum(), 1e-9)
+    values = features.at(np.concatenate(places)).astype(np.float16, order="C")
+    return Samples(values, np.concatenate(targets), scaled, features.level_of_each)
+
+
+def _probe(view: View, truth: Truth, piece: Window, side: int, measured: list[Features]) -> Probe:
+    roi, other = shares(truth, piece)
+    window = _busiest(piece, side, roi + other)
+    roi, other = roi[window.slices_in(piece)], other[window.slices_in(piece)]
+    bottom_up = BottomUp.fit(view)
+    maps = Maps.blank(window, list(bottom_up.means))
+    found = bottom_up.maps(window)
+    maps.paste(
+        Maps(window, {name: found.values[name] for name in maps.values}, found.grey, found.eligible)
+    )
+    known = roi + other > 0.5 * min((roi + other).max(), 0.9)
+    features = [each.kept_around(window) for each in measured]
+    return Probe(maps, bottom_up.means, features, roi > other, known)
+
+
+def _busiest(piece: Window, side: int, known: np.ndarray) -> Window:
+    """The part of `piece`, of up to side² cells, in which the most is known."""
+    rows = min(piece.shape[0], max(side, side**2 // piece.shape[1]))
+    columns = min(piece.shape[1], side**2 // rows)
+    top, left = (
+        int(np.convolve(known.sum(axis=1 - axis), np.ones(size), "valid").round().argmax())
+        for axis, size in enumerate((rows, columns))
+    )
+    top, left = top + piece.top, left + piece.left
+    return Window(top, left, top + rows, left + columns, piece.downsample)

@@ -1,0 +1,136 @@
+"""The paper's two pattern searches: first for the regions, then for the weights."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from histolens.common.parameter import Parameter
+from histolens.rois.attention.energy import ErrorCosts, MezarisEnergy
+from histolens.rois.attention.search import pattern_search
+from histolens.rois.decision import Decider
+from histolens.rois.detection_settings import BOTTOM_UP, DetectionSettings
+from histolens.rois.map_grids import CELL
+from histolens.rois.roi_parameters import (
+    LEARNED,
+    REGION_BLUR,
+    REGION_SCALE,
+    REGION_SIZE,
+    REGION_WEIGHT,
+    SMOOTHING,
+    THRESHOLD,
+    WEIGHTS,
+)
+
+OnEnergy: TypeAlias = Callable[[str, float], None]
+"""Called with the stage and its lowest energy so far, after each evaluation."""
+REGIONS_STAGE, WEIGHTS_STAGE = "Regions (Mezaris)", "Weights (Villegas-Marichal)"
+MAX_EVALUATIONS = {REGIONS_STAGE: 24, WEIGHTS_STAGE: 60}
+
+_MAX_CELLS = {REGIONS_STAGE: 150_000, WEIGHTS_STAGE: 700_000}
+_CAUTION = 2
+"""With a learned map, the defaults give way only to gains of this many standard errors."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Maps with their ground truth. A learned map among them never saw this patient."""
+
+    decider: Decider
+    roi: np.ndarray
+    known: np.ndarray
+    patient: str
+
+    @cached_property
+    def mezaris(self) -> MezarisEnergy:
+        """Eq. 6."""
+        return MezarisEnergy(self.roi, self.known, CELL)
+
+    @cached_property
+    def costs(self) -> ErrorCosts:
+        """The terms of eq. 3."""
+        return ErrorCosts.of(self.roi, self.known, CELL)
+
+
+def tune_regions(
+    trials: Sequence[Trial], start: DetectionSettings, on_energy: OnEnergy
+) -> DetectionSettings:
+    """Eq. 2: the segmentation that best matches the true regions."""
+    steps = {REGION_SCALE: 0.25, REGION_BLUR: 0.25}
+    # With a learned map the size also removes small ROIs, so the second search sets it.
+    if LEARNED not in start.weights:
+        steps[REGION_SIZE] = 0.25
+
+    def energy(trial: Trial, settings: DetectionSettings) -> float:
+        return trial.mezaris(trial.decider.regions(settings))
+
+    return _search(REGIONS_STAGE, energy, trials, start, steps, on_energy)
+
+
+def tune_weights(
+    trials: Sequence[Trial], start: DetectionSettings, on_energy: OnEnergy
+) -> DetectionSettings:
+    """The weights, and with a learned map all else that decides, under eq. 3."""
+    steps = {WEIGHTS[name]: 0.5 for name in BOTTOM_UP}
+    if LEARNED in start.weights:
+        steps = {THRESHOLD: 0.1, SMOOTHING: 0.2, REGION_SIZE: 0.2, REGION_WEIGHT: 0.5}
+        steps |= {WEIGHTS[name]: 0.15 for name in BOTTOM_UP}
+
+    def energy(trial: Trial, settings: DetectionSettings) -> float:
+        return trial.costs.villegas_marichal(trial.decider.marked(settings))
+
+    return _search(WEIGHTS_STAGE, energy, trials, start, steps, on_energy)
+
+
+def _search(
+    stage: str,
+    energy: Callable[[Trial, DetectionSettings], float],
+    trials: Sequence[Trial],
+    start: DetectionSettings,
+    steps: dict[Parameter, float],
+    on_energy: OnEnergy,
+) -> DetectionSettings:
+    """Search in the positions of the parameters' sliders, with `steps` as the first mesh."""
+    if not trials:
+        return start
+    trials = trials[:: math.ceil(sum(trial.roi.size for trial in trials) / _MAX_CELLS[stage])]
+    values = start.model_dump() | start.weights
+    origin = np.array([parameter.position_of(values[parameter.name]) for parameter in steps])
+    cautious = stage == WEIGHTS_STAGE and LEARNED in start.weights
+    patients = np.unique([trial.patient for trial in trials], return_inverse=True)[1]
+
+    def settings_at(point: np.ndarray) -> DetectionSettings:
+        found = {
+            each.name: round(each.value_at(at), 3) for each, at in zip(steps, point, strict=True)
+        }
+        weights = {name: found.pop(name, weight) for name, weight in start.weights.items()}
+        return start.changed(weights=weights, **found)
+
+    def per_patient(settings: DetectionSettings) -> np.ndarray:
+        return np.bincount(patients, [energy(trial, settings) for trial in trials]) / len(trials)
+
+    at_start = per_patient(start) if cautious else 0
+
+    def mean_energy(point: np.ndarray) -> float:
+        energies = per_patient(settings_at(point))
+        if not cautious:
+            return energies.sum()
+        # A gain that rests on a few patients will not hold for the next one.
+        changes = energies - at_start
+        error = changes.std(ddof=1) * len(changes) ** 0.5 if len(changes) > 1 else abs(changes[0])
+        return energies.sum() + _CAUTION * error
+
+    best = pattern_search(
+        mean_energy,
+        origin,
+        list(steps.values()),
+        0,
+        1,
+        refinements=1 if LEARNED in start.weights else 3,
+        max_evaluations=MAX_EVALUATIONS[stage],
+        on_energy=lambda lowest: on_energy(stage, lowest),
+    )
+    return settings_at(best.point)

@@ -1,0 +1,73 @@
+"""The grids that a detector works on, and moving arrays between grids."""
+
+import math
+
+import cv2
+import numpy as np
+
+from histolens.slides import Window
+from histolens.stains.estimate.sampling import halved as halved_once
+
+CELL = 4
+"""Maps and regions have one value for this many of the detector's pixels, each way."""
+PATCH = 8
+"""Likewise for the features of the learned map."""
+
+
+def regrid(values: np.ndarray, source: Window, target: Window) -> np.ndarray:
+    """A map over `source` on the cells of `target`, as float32. Its edges continue outwards."""
+    values, source = _near(values, source, target)
+    values = values.astype(np.float32, copy=False)
+    ratio = target.downsample / source.downsample
+    box = max(round(ratio), 1)
+    if box > 1:
+        values = cv2.blur(values, (box, box), borderType=cv2.BORDER_REPLICATE)
+    # An even box has its centre half a cell before the one that it is stored in.
+    shift = 0.5 * (box % 2)
+    to_source = [
+        (ratio, 0, (target.left + 0.5) * ratio - shift - source.left),
+        (0, ratio, (target.top + 0.5) * ratio - shift - source.top),
+    ]
+    return cv2.warpAffine(
+        values,
+        np.array(to_source),
+        target.shape[::-1],
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+
+
+def aligned(window: Window, step: int) -> Window:
+    """The smallest window around this one whose edges are multiples of `step`."""
+    return window.at(window.downsample * step).at(window.downsample)
+
+
+def coarsened(window: Window, most_cells: int) -> Window:
+    """`window`, on a grid that is halved until it has at most `most_cells`."""
+    while window.size > most_cells:
+        window = window.at(window.downsample * 2)
+    return window
+
+
+def halved(values: np.ndarray, times: int = 1) -> np.ndarray:
+    """The means of blocks of 2 × 2, `times` over."""
+    for _ in range(times):
+        values = halved_once(values)
+    return values
+
+
+def doubled(values: np.ndarray) -> np.ndarray:
+    """Twice the rows and columns, interpolated."""
+    return cv2.resize(values, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR)
+
+
+def blurred(values: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian blur that reaches 2.5 σ."""
+    side = 2 * math.ceil(2.5 * sigma) + 1
+    return cv2.GaussianBlur(values, (side, side), sigma, borderType=cv2.BORDER_REFLECT)
+
+
+def _near(values: np.ndarray, source: Window, target: Window) -> tuple[np.ndarray, Window]:
+    """Only the part of a map that `target` draws on."""
+    part = target.at(source.downsample).padded(2).clipped(source)
+    return (values[part.slices_in(source)], part) if part.size else (values, source)

@@ -1,0 +1,78 @@
+"""The choices and tunable numbers of ROI detection."""
+
+from importlib.util import find_spec
+
+from histolens.common.errors import HistoLensError
+from histolens.common.parameter import Parameter
+
+FEATURE_SETS = {
+    "standard": "Standard",
+    "deep": "Deep (pretrained model)",
+    "published": "As published (four maps)",
+}
+DEFAULT_MODEL = "facebook/dinov2-small"
+
+THRESHOLD = Parameter(
+    "threshold", "Threshold", "How salient tissue must be to be marked. Lower marks more.", 0, 1
+)
+REGION_SIZE = Parameter(
+    "region_size",
+    "Region size",
+    "Regions, ROIs and holes smaller than a square of this side join their surroundings.",
+    8,
+    128,
+    unit="px",
+    logarithmic=True,
+)
+SMOOTHING = Parameter(
+    "smoothing", "Smoothing", "How far saliency spreads within similar tissue.", 0, 48, unit="px"
+)
+REGION_WEIGHT = Parameter(
+    "region_weight",
+    "Whole regions",
+    "At 1 each region is marked as a whole. At 0 each pixel decides for itself.",
+    0,
+    1,
+)
+# Above this range regions grow wider than the margin of a tile, and slides would show seams.
+REGION_SCALE = Parameter(
+    "region_scale",
+    "Region merging",
+    "How readily neighbouring regions merge.",
+    2,
+    64,
+    symbol="k",
+    logarithmic=True,
+)
+REGION_BLUR = Parameter(
+    "region_blur", "Region blur", "The blur before regions are formed.", 0, 12, "σ", "px"
+)
+SETTINGS = (THRESHOLD, REGION_SIZE, SMOOTHING, REGION_WEIGHT, REGION_SCALE, REGION_BLUR)
+
+LEARNED = "learned"
+WEIGHTS = {
+    name: Parameter(name, name.capitalize(), f"How much it counts that {meaning}.", 0, 1)
+    for name, meaning in {
+        "intensity": "tissue is darker or lighter than its surroundings",
+        "colour": "tissue differs in colour from its surroundings",
+        "orientation": "tissue runs in another direction than its surroundings",
+        "entropy": "tissue is disordered",
+        LEARNED: "tissue looks like the ROIs that the detector knows",
+    }.items()
+}
+
+
+def check_features(features: str) -> str:
+    """`features`, or an error that lists the choices."""
+    if features not in FEATURE_SETS:
+        raise HistoLensError(
+            f"Features must be one of {', '.join(FEATURE_SETS)}, not {features!r}."
+        )
+    return features
+
+
+def deep_missing() -> str | None:
+    """How to get the deep features, or None if they are installed."""
+    if find_spec("torch") and find_spec("transformers"):
+        return None
+    return 'Deep features need an add-on. In the HistoLens folder, run: pip install ".[deep]"'

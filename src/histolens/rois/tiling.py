@@ -1,0 +1,148 @@
+"""Detection over any area, one tile at a time, in memory that does not grow with the slide."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from histolens.common.progress import Progress, stage
+from histolens.rois.attention.bottom_up import LUMEN_REACH, BottomUp
+from histolens.rois.attention.itti import CONSPICUITIES
+from histolens.rois.decision import Decider, decision_halo
+from histolens.rois.detection import Analysis, Detection
+from histolens.rois.detection_settings import DetectionSettings
+from histolens.rois.detector_input import MAX_WHOLE_CELLS, View, sample_tiles
+from histolens.rois.map_grids import CELL, coarsened, regrid
+from histolens.rois.maps import Maps
+from histolens.rois.roi_parameters import LEARNED
+from histolens.slides import Window
+from histolens.slides.slide import MAX_FIELD_PIXELS
+
+TILE = 640
+"""In cells. Larger tiles waste less on their margins, and take more memory."""
+MAX_OVERVIEW_CELLS = 1280**2
+
+OnPartial: TypeAlias = Callable[[Window, np.ndarray], None]
+"""Called with each finished part of the mask of a large area."""
+LearnedMap: TypeAlias = Callable[[View, Window, Progress], np.ndarray]
+
+_WIDEST_HALO, _LEARNED_HALO = 192, 48
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One detector at work on one area."""
+
+    bottom_up: BottomUp
+    learned: LearnedMap | None
+    area: Window
+    """At full resolution."""
+    identity: str
+    warnings: tuple[str, ...]
+
+    @property
+    def view(self) -> View:
+        """The image."""
+        return self.bottom_up.view
+
+    @property
+    def cells(self) -> Window:
+        """The area, on the grid of the maps."""
+        return self.area.at(self.view.cells.downsample).clipped(self.view.cells)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether only an overview of the maps can be kept."""
+        return self.cells.size > MAX_WHOLE_CELLS
+
+    def sampled(self) -> list["Scan"]:
+        """This scan or, if it is large, a few small ones spread over the tissue."""
+        if not self.is_large:
+            return [self]
+        tiles = sample_tiles(self.view.slide, self.cells.downsample)[:4]
+        return [replace(self, area=tile.at(1.0).clipped(self.area)) for tile in tiles]
+
+    def analyze(self, progress: Progress, halo: int = _WIDEST_HALO) -> Analysis:
+        """The maps of the area, and of `halo` cells around it."""
+        area = self.cells if self.is_large else self._padded(self.cells, halo)
+        if area.size <= TILE**2:
+            return self._analysis(self._maps(area, progress))
+        maps = self._blank(area)
+        for tile, step in self._tiles(area, progress):
+            maps.paste(self._maps(tile, step))
+        return self._analysis(maps)
+
+    def detect(
+        self, settings: DetectionSettings, progress: Progress, on_partial: OnPartial | None
+    ) -> Detection:
+        """The ROIs in full detail, however large the area is."""
+        halo = decision_halo(settings)
+        if not self.is_large:
+            return self.analyze(progress, halo).decide(settings)
+        overview, window = self._blank(self.cells), self._mask_window()
+        mask = np.zeros(window.shape, bool)
+        for tile, step in self._tiles(self.cells, progress):
+            maps = self._maps(self._padded(tile, halo), step, tile)
+            decider = Decider(maps, self.bottom_up.means)
+            margin = decider.margin(decider.saliency(settings), settings)
+            part = tile.at(window.downsample).clipped(window)
+            mask[part.slices_in(window)] = found = regrid(margin, maps.window, part) > 0
+            overview.paste(maps.cropped(tile))
+            if on_partial:
+                on_partial(part, found)
+        return replace(self._analysis(overview).decide(settings), mask=mask, window=window)
+
+    def _maps(self, cells: Window, progress: Progress, core: Window | None = None) -> Maps:
+        progress(0, "Detecting ROIs")
+        maps = self.bottom_up.maps(cells)
+        if not self.learned:
+            return maps
+        # Far from the `core` that is decided, cells only shape regions, which follow intensity.
+        near = core.padded(_LEARNED_HALO).clipped(cells) if core else cells
+        return maps.with_learned(regrid(self.learned(self.view, near, progress), near, cells))
+
+    def _tiles(self, area: Window, progress: Progress) -> Iterator[tuple[Window, Progress]]:
+        """The part of each tile that is near tissue, and its share of the progress."""
+        tiles = self._near_tissue(area) if self.is_large else list(area.tiles(TILE))
+        for done, tile in enumerate(tiles):
+            yield tile, stage(progress, done / len(tiles), (done + 1) / len(tiles))
+
+    def _near_tissue(self, area: Window) -> list[Window]:
+        pieces = self.view.slide.tissue_tiles(TILE // 2, area.downsample)
+        bounds: dict[tuple[int, int], list[Window]] = {}
+        for piece in pieces:
+            near = piece.padded(LUMEN_REACH).clipped(area)
+            for part in near.tiles(TILE) if near.size else ():
+                bounds.setdefault((part.top // TILE, part.left // TILE), []).append(part)
+        return [
+            Window(
+                min(part.top for part in parts),
+                min(part.left for part in parts),
+                max(part.bottom for part in parts),
+                max(part.right for part in parts),
+                area.downsample,
+            )
+            for _, parts in sorted(bounds.items())
+        ]
+
+    def _padded(self, cells: Window, halo: int) -> Window:
+        return cells.padded(halo).clipped(self.view.cells)
+
+    def _blank(self, area: Window) -> Maps:
+        names = [*CONSPICUITIES, "itti", "entropy", *([LEARNED] if self.learned else [])]
+        return Maps.blank(coarsened(area, MAX_OVERVIEW_CELLS) if self.is_large else area, names)
+
+    def _mask_window(self) -> Window:
+        return self.area if self.view.slide.is_field else coarsened(self.cells, MAX_FIELD_PIXELS)
+
+    def _analysis(self, maps: Maps) -> Analysis:
+        cell = CELL * round(maps.window.downsample / self.cells.downsample)
+        return Analysis(
+            Decider(maps, self.bottom_up.means, cell),
+            self.cells.at(maps.window.downsample),
+            self._mask_window(),
+            self.view.slide.shape,
+            self.identity,
+            self.warnings,
+        )

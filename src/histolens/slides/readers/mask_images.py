@@ -1,0 +1,83 @@
+"""Label images, whose values are classes rather than colours."""
+
+from pathlib import Path
+
+import numpy as np
+
+from histolens.common.errors import HistoLensError
+from histolens.common.files import PathLike
+from histolens.slides import checks
+from histolens.slides.pixels import upright
+from histolens.slides.readers.formats import first_bytes, is_tiff
+from histolens.slides.readers.pictures import (
+    colour_samples,
+    orientation_of,
+    picture_kind,
+    read_header,
+)
+
+
+def read_mask_image(path: PathLike) -> np.ndarray:
+    """The integer labels of a mask file, as (rows, columns).
+
+    A palette image gives its indices. A colour image gives its grey values if it is grey, and
+    otherwise 0xRRGGBB. Wholly transparent pixels are 0.
+    """
+    source = Path(path)
+    start = first_bytes(source)
+    with checks.decoding(source.name):
+        if is_tiff(start):
+            samples, orientation = _read_tiff(source)
+        elif kind := picture_kind(start):
+            with read_header(source, kind) as picture:
+                orientation = orientation_of(picture)
+                is_colour = picture.mode in ("RGB", "RGBA")
+                samples = colour_samples(picture, source) if is_colour else np.array(picture)
+        else:
+            raise HistoLensError(f"{source.name} is not an image. Save masks as PNG or TIFF.")
+        return upright(_labels(_whole_numbers(samples, source.name)), orientation)
+
+
+def _read_tiff(path: Path) -> tuple[np.ndarray, int]:
+    import tifffile
+
+    with tifffile.TiffFile(path) as tiff:
+        series = tiff.series[0]
+        page = series.keyframe
+        checks.check_size(path.name, page.imagelength, page.imagewidth, untiled=True)
+        if len(series) > 1 or page.samplesperpixel > 4:
+            raise HistoLensError(f"{path.name} is a stack of images, and a mask must be one.")
+        if max(page.databytecounts) > tiff.filehandle.size:
+            raise checks.damaged(path.name, "the file ends before its pixels do")
+        samples = page.asarray()
+        if samples.shape != page.shape or not samples.size:
+            raise checks.damaged(path.name, "its pixels are missing")
+        if page.axes.startswith("S"):
+            samples = np.moveaxis(samples, 0, -1)
+        return samples, int(page.tags.valueof("Orientation", 1))
+
+
+def _whole_numbers(samples: np.ndarray, name: str) -> np.ndarray:
+    if samples.dtype.kind in "ui":
+        return samples
+    if samples.dtype.kind == "b":
+        return samples.astype(np.uint8)
+    if not ((samples == np.rint(samples)) & (np.abs(samples) < 2**31)).all():
+        raise HistoLensError(f"{name} holds fractions, and a mask must hold whole-number labels.")
+    return samples.astype(np.int32)
+
+
+def _labels(samples: np.ndarray) -> np.ndarray:
+    if samples.ndim == 2:
+        return samples
+    labels = samples[..., 0]
+    if samples.shape[2] > 2:
+        green, blue = samples[..., 1], samples[..., 2]
+        if (labels != green).any() or (labels != blue).any():
+            labels = labels.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue
+    if samples.shape[2] in (2, 4):
+        opacity = samples[..., -1]
+        # Black strokes on a transparent layer are in the opacity alone.
+        is_drawing = not labels.any() and not opacity.all()
+        return opacity.copy() if is_drawing else np.where(opacity > 0, labels, 0)
+    return labels.copy()

@@ -1,0 +1,130 @@
+"""Scanner formats, through OpenSlide."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import openslide
+
+from histolens.common.errors import HistoLensError
+from histolens.slides import checks
+from histolens.slides.geometry import Window
+from histolens.slides.levels import TiledLevel, level_downsample
+from histolens.slides.pixels import Encoding
+from histolens.slides.pyramid import Pyramid
+from histolens.slides.readers.formats import IMAGE_SUFFIXES
+
+_TILE = 512
+# Decoded tiles are kept in our own cache. This only spares those that two of ours share.
+_NATIVE_CACHE = openslide.OpenSlideCache(16 << 20)
+
+
+def vendor_of(path: Path) -> str | None:
+    """OpenSlide's name for the format of a file, or None if it knows none."""
+    return openslide.OpenSlide.detect_format(path)
+
+
+def open_scan(path: Path) -> Pyramid:
+    """The scanned area of a slide, without the empty frame that some scanners put round it."""
+    if vendor_of(path) is None:
+        raise HistoLensError(_why_unknown(path))
+    handle = _Handle(path)
+    scan = handle.get()
+    stated = scan.properties
+    width, height = scan.dimensions
+    checks.check_size(path.name, height, width)
+    top, left = (int(stated.get(f"openslide.bounds-{axis}", 0)) for axis in "yx")
+    bounds = Window(
+        top,
+        left,
+        top + int(stated.get("openslide.bounds-height", height)),
+        left + int(stated.get("openslide.bounds-width", width)),
+    ).clipped(Window.whole((height, width)))
+    checks.check_size(path.name, *bounds.shape)
+    encoding = Encoding(profile=_profile(scan))
+    levels = [_ScanLevel(handle, index, bounds, encoding) for index in range(scan.level_count)]
+    slide = Pyramid(path.name, levels, handle.drop)
+    slide.offset = bounds.top, bounds.left
+    sizes = (float(stated.get(f"openslide.mpp-{axis}", 0)) or None for axis in "xy")
+    slide.pixel_size_um = checks.stated_pixel_size(*sizes)
+    slide.magnification = float(stated.get("openslide.objective-power", 0)) or None
+    return slide
+
+
+def _why_unknown(path: Path) -> str:
+    suffix = path.suffix.lower()
+    if suffix == ".mrxs":
+        return f"{path.name} needs its folder {path.stem} beside it, which holds the pixels."
+    if suffix == ".dcm":
+        return f"{path.name} is not a DICOM whole-slide image, or is damaged or truncated."
+    if suffix in IMAGE_SUFFIXES:
+        return f"{path.name} is not a {suffix} image, or is damaged or truncated."
+    return (
+        f"{path.name} is not an image that HistoLens can open. "
+        "Export it as OME-TIFF, SVS, TIFF or PNG."
+    )
+
+
+def dicom_series(path: Path) -> str:
+    """What the files of one DICOM slide have in common."""
+    try:
+        with openslide.OpenSlide(path) as scan:
+            return scan.properties.get("dicom.SeriesInstanceUID", str(path))
+    except openslide.OpenSlideError:
+        return str(path)
+
+
+def _profile(scan: openslide.OpenSlide) -> bytes | None:
+    if "openslide.icc-size" not in scan.properties:
+        return None
+    return scan.read_region((0, 0), 0, (0, 0)).info.get("icc_profile")
+
+
+class _Handle:
+    """Opens the file again after an error, which OpenSlide never recovers from, or a fork."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._open: tuple[int, openslide.OpenSlide] | None = None
+
+    def get(self) -> openslide.OpenSlide:
+        current = self._open
+        if current is None or current[0] != os.getpid():
+            current = self._open = os.getpid(), self.fresh()
+        return current[1]
+
+    def fresh(self) -> openslide.OpenSlide:
+        scan = openslide.OpenSlide(self.path)
+        scan.set_cache(_NATIVE_CACHE)
+        return scan
+
+    def drop(self) -> None:
+        """The file closes once no thread is reading it any more."""
+        self._open = None
+
+
+class _ScanLevel(TiledLevel):
+    def __init__(self, handle: _Handle, index: int, bounds: Window, encoding: Encoding) -> None:
+        scan = handle.get()
+        self._handle, self._index, self._encoding = handle, index, encoding
+        width, height = scan.level_dimensions[index]
+        self.downsample = level_downsample(scan.dimensions[::-1], (height, width))
+        # OpenSlide's own figure is a ratio of rounded sizes, and it divides positions by that.
+        self._native_downsample = scan.level_downsamples[index]
+        self._origin = bounds.top / self.downsample, bounds.left / self.downsample
+        rows, columns = Window.whole(bounds.shape, self.downsample).shape
+        super().__init__((min(rows, height), min(columns, width)), (_TILE, _TILE))
+
+    def decode(self, tile: Window) -> np.ndarray:
+        top = round((self._origin[0] + tile.top) * self._native_downsample)
+        left = round((self._origin[1] + tile.left) * self._native_downsample)
+        request = (left, top), self._index, tile.shape[::-1]
+        place = tile.top * self.downsample, tile.left * self.downsample
+        with checks.decoding(self._handle.path.name, *place):
+            try:
+                region = self._handle.get().read_region(*request)
+            except openslide.OpenSlideError:
+                # The error may be that of another thread's tile, so try alone before blaming this.
+                self._handle.drop()
+                region = self._handle.fresh().read_region(*request)
+        return self._encoding.to_rgb(np.asarray(region))

@@ -1,0 +1,1 @@
+"""From a `Slide` to image files."""

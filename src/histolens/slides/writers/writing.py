@@ -1,0 +1,84 @@
+"""Saving an image, or the result of an operation on it. Only pixels and their size are written."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from histolens.common.errors import HistoLensError
+from histolens.common.files import PathLike, atomic_path, write_bytes
+from histolens.common.progress import Progress, no_progress
+from histolens.common.threads import thread_map
+from histolens.slides.checks import MAX_UNTILED_PIXELS
+from histolens.slides.readers.opening import ImageLike, open_image
+from histolens.slides.slide import UNCHANGED, Slide, TileOperation
+from histolens.slides.writers.encoders import encode_jpeg, encode_png
+
+_ENCODERS = {".png": encode_png, ".jpg": encode_jpeg, ".jpeg": encode_jpeg}
+_TIFF = (".tif", ".tiff")
+_BLOCK = 2048
+
+
+def output_suffix(slide: Slide) -> str:
+    """The file type that suits a colour result: TIFF for a scan or a TIFF, otherwise PNG."""
+    from_tiff = slide.path is not None and slide.path.suffix.lower() in _TIFF
+    return ".tif" if from_tiff or slide.is_scan else ".png"
+
+
+def write_image(
+    path: PathLike,
+    image: ImageLike,
+    operation: TileOperation | None = None,
+    *,
+    ome: bool = False,
+    channel_names: Sequence[str] = (),
+    durable: bool = True,
+    progress: Progress = no_progress,
+) -> None:
+    """Write `operation` of `image` at full resolution. The file appears only once it is whole.
+
+    The suffix picks PNG, JPEG or TIFF. The TIFF of a scan is a tiled pyramid, streamed in constant
+    memory. The operation gives uint8 RGB, or float32 planes, which are written as the channels of
+    an OME-TIFF, called `channel_names`. `durable` waits for the disk, as in `atomic_path`.
+    """
+    target, slide, operation = Path(path), open_image(image), operation or UNCHANGED
+    suffix = target.suffix.lower()
+    if suffix not in (*_ENCODERS, *_TIFF):
+        raise HistoLensError(f"Cannot save {target.name}: end its name in .png, .tif or .jpg.")
+    if slide.path and slide.path.exists() and target.exists() and target.samefile(slide.path):
+        raise HistoLensError(f"{target.name} is the original image. Choose another name.")
+    if suffix in _TIFF:
+        from histolens.slides.writers.tiff_writing import TiffOutput
+
+        ome = ome or target.stem.lower().endswith(".ome")
+        with atomic_path(target, durable=durable) as partial:
+            output = TiffOutput(partial, slide.pixel_size_um, ome, channel_names)
+            if slide.is_scan:
+                output.write_pyramid(slide, operation, progress)
+            else:
+                output.write_plain(_whole_result(slide, operation, progress))
+        return
+    if ome or slide.window().size > MAX_UNTILED_PIXELS:
+        reason = "OME-TIFF was asked for" if ome else f"{slide.name} is too large for that format"
+        raise HistoLensError(f"Cannot save {target.name}: {reason}. End the name in .tif.")
+    result = _whole_result(slide, operation, progress)
+    if result.dtype != np.uint8 or result.shape[2:] != (3,):
+        raise HistoLensError(f"Cannot save {target.name}: only TIFF holds measurements.")
+    write_bytes(target, _ENCODERS[suffix](result, slide.pixel_size_um), durable=durable)
+
+
+def _whole_result(slide: Slide, operation: TileOperation, progress: Progress) -> np.ndarray:
+    whole = slide.window()
+    blocks = [whole] if whole.size <= _BLOCK**2 else list(whole.tiles(_BLOCK // 2))
+    progress(0, "Saving")
+    if len(blocks) == 1:
+        result = slide.apply(operation, whole)
+    else:
+        parts = thread_map(lambda block: slide.apply(operation, block), blocks)
+        for done, (block, part) in enumerate(zip(blocks, parts, strict=True)):
+            if not done:
+                result = np.empty(whole.shape + part.shape[2:], part.dtype)
+            result[block.slices] = part
+            progress(done / len(blocks), "Saving")
+    progress(1, "Saving")
+    return result

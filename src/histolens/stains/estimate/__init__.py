@@ -1,0 +1,1 @@
+"""Estimating an image's white point and stain vectors."""

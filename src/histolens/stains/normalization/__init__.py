@@ -1,0 +1,1 @@
+"""Giving an image the colours of a reference."""

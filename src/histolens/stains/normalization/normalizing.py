@@ -1,0 +1,110 @@
+"""Colour normalization: give each stain of an image the colour and depth it has in a reference."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from histolens.common.errors import HistoLensError
+from histolens.slides import ImageLike, TileOperation, open_image
+from histolens.stains.estimate.evidence import fit_colours, fit_stains
+from histolens.stains.model import StainModel, read_field
+from histolens.stains.normalization.matching import match_stains
+from histolens.stains.normalization.recolouring import Recolouring
+from histolens.stains.normalization.reference import check_reference, is_profile, load_reference
+from histolens.stains.sets import STANDARD_SETS, StainSet
+from histolens.stains.stain_parameters import STRENGTH
+from histolens.stains.stain_settings import StainSettings
+from histolens.stains.vectors import White
+
+_MAX_GLASS_STRETCH = 3
+"""The levels between glass and pure white spread by no more than this, or glass would speckle."""
+_MAX_GLASS_PINK = 3
+_PROTECTED_INK = 0.005
+_AUTOMATIC = {name: StainSettings(stains=name) for name in STANDARD_SETS}
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """How one image is normalized to one reference."""
+
+    operation: TileOperation
+    gains: tuple[float, ...]
+    """The factor on the amount of each stain."""
+    warnings: tuple[str, ...]
+
+
+def plan_normalization(
+    source: StainModel, reference: StainModel, strength: float = 1.0
+) -> Normalization:
+    """The colour map from an image's model to a reference's. `strength` 0 changes nothing."""
+    STRENGTH.check(strength)
+    check_reference(reference)
+    if source.names != reference.names:
+        raise HistoLensError(
+            f"The reference is stained with {' and '.join(reference.names)}, but this image is "
+            f"set to {' and '.join(source.names)}. Choose a reference with the same stains."
+        )
+    if source.other_stain_set:
+        raise HistoLensError(
+            f"This image looks like {source.other_stain_set}, but the reference is "
+            f"{reference.stain_set}. Choose a reference with the same stains."
+        )
+    if all(stain.typical_density is None for stain in source.stains):
+        warning = "Little or no stained tissue was found, so the image is left as it is."
+        unchanged = TileOperation(lambda rgb, _: rgb.copy())
+        return Normalization(unchanged, (1.0,) * len(source.stains), (warning,))
+    white = source.white
+    new_white = _new_white(white, reference)
+    matrix, gains, warnings = match_stains(source, reference, np.log10(new_white / reference.white))
+    if strength < 1:
+        matrix = np.eye(3) + strength * (matrix - np.eye(3))
+        new_white = white * (new_white / white) ** strength
+        gains = 1 + strength * (gains - 1)
+    ink_of = source.stain_set if source.ink_fraction > _PROTECTED_INK else None
+    operation = TileOperation(Recolouring(matrix, source.white, new_white, ink_of, source.pens))
+    return Normalization(operation, tuple(gains.tolist()), warnings)
+
+
+def normalize(
+    image: ImageLike, reference: StainModel | ImageLike, strength: float = 1.0
+) -> np.ndarray:
+    """A field in the colours of `reference`, as uint8 RGB.
+
+    `reference` is a model, the path of a profile, an image, or a list of images to pool.
+
+    >>> from histolens.slides.phantom import he_phantom
+    >>> normalize(he_phantom((256, 256)).image, he_phantom((256, 256), seed=1).image).shape
+    (256, 256, 3)
+    """
+    if not isinstance(reference, StainModel):
+        reference = _reference_model(reference)
+    slide = open_image(image)
+    rgb = read_field(slide)
+    source = fit_colours(slide, rgb, settings_for(reference))
+    return plan_normalization(source, reference, strength).operation.function(rgb, 1.0)
+
+
+def settings_for(reference: StainModel) -> StainSettings:
+    """Automatic settings for an image that has the same stains as `reference`."""
+    standard = STANDARD_SETS.get(reference.stain_set)
+    if standard and standard.names == reference.names:
+        return _AUTOMATIC[standard.name]
+    vectors = tuple(stain.vector for stain in reference.stains)
+    return StainSettings(
+        stains=StainSet(name=reference.stain_set, names=reference.names, vectors=vectors)
+    )
+
+
+def _reference_model(reference: ImageLike) -> StainModel:
+    if is_profile(reference):
+        return load_reference(reference)  # type: ignore[arg-type]
+    model = fit_stains(reference)
+    return fit_stains(reference, model.other_stain_set) if model.other_stain_set else model
+
+
+def _new_white(white: White, reference: StainModel) -> np.ndarray:
+    """The reference's glass, but no pinker than the source's: its gaps may all hold some eosin."""
+    red, green, blue = reference.white
+    own_pink = max((white[0] + white[2]) / 2 - white[1], _MAX_GLASS_PINK)
+    glass = (red, max(green, (red + blue) / 2 - own_pink), blue)
+    return np.maximum(glass, [255 - _MAX_GLASS_STRETCH * (255 - level) for level in white])

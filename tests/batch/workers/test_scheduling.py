@@ -1,0 +1,110 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from histolens import HistoLensError
+from histolens.batch import engine, run_batch
+from histolens.batch.workers.pace import Pace
+from histolens.batch.workers.processes import process_pool
+from histolens.batch.workers.scheduling import run_bounded
+from tests.batch.cohorts import cohort, outputs, recipe, rows
+
+
+@given(st.lists(st.integers(0, 12), max_size=20), st.integers(1, 4))
+def test_the_budget_and_the_slots_are_kept(costs, slots):
+    active, seen = {}, []
+
+    def work(index):
+        active[index] = costs[index]
+        seen.append(list(active.copy().values()))
+        time.sleep(0.001)
+        del active[index]
+        return index
+
+    with ThreadPoolExecutor(8) as pool:
+        done = run_bounded(pool, work, enumerate(costs), list, slots=lambda: slots, budget=10)
+        assert sorted(future.result() for _, future in done) == list(range(len(costs)))
+    assert all(len(each) == 1 or (len(each) <= slots and sum(each) <= 10) for each in seen)
+
+
+def test_jobs_that_fit_run_together():
+    meeting = threading.Barrier(3, timeout=30)
+    with ThreadPoolExecutor(3) as pool:
+        items = [(None, 3)] * 3
+        done = run_bounded(pool, lambda _: meeting.wait(), items, list, slots=lambda: 3, budget=9)
+        assert sorted(future.result() for _, future in done) == [0, 1, 2]
+
+
+def test_time_left_ignores_skipped_files_and_counts_a_running_slide():
+    now = [0]
+    pace = Pace([10**6] * 10 + [10**7], lambda: now[0])
+    for index in range(10):
+        pace.finish(index, skipped=index < 8)
+    now[0] = 20
+    assert pace.report({}) == (0.5, "10 of 11 done, about 2 min left")
+    now[0] = 70
+    assert pace.report({10: 0.5}) == (pytest.approx(0.75), "10 of 11 done, about 50 s left")
+
+
+def test_a_local_run_opens_no_port_and_leaves_no_thread(images, out):
+    fractions, sockets = [], []
+    before = len(psutil.Process().net_connections("inet"))
+
+    def watch(fraction, message):
+        fractions.append(fraction)
+        sockets.append(len(psutil.Process().net_connections("inet")))
+
+    run_batch("normalize", [images], out, recipe(), progress=watch)
+    assert max(sockets) <= before
+    assert fractions[-1] == 1
+    assert not [thread for thread in threading.enumerate() if "batch" in thread.name]
+
+
+@pytest.fixture
+def many(tmp_path, monkeypatch):
+    """Enough files for two worker processes."""
+    monkeypatch.setattr(engine, "core_count", lambda: 2)
+    return cohort(tmp_path / "many", *(f"{number}.png" for number in range(100)))
+
+
+def workers():
+    return [child for child in psutil.Process().children() if "LokyProcess" in str(child.cmdline())]
+
+
+def test_processes_give_the_pixels_of_threads(many, out, tmp_path):
+    counts = []
+    run_batch("normalize", [many], out, recipe(), progress=lambda *_: counts.append(len(workers())))
+    assert (max(counts), workers()) == (2, [])
+    run_batch("normalize", [many], tmp_path / "threads", recipe(), memory_gb=0.25)
+    assert len(outputs(out)) == 100
+    assert outputs(out) == outputs(tmp_path / "threads")
+
+
+def test_a_killed_process_is_told_and_costs_no_finished_work(many, out):
+    victims = []
+
+    def kill_one(fraction, message):
+        if fraction > 0.2 and not victims:
+            victims.append(workers()[0])
+            victims[0].kill()
+
+    with pytest.raises(HistoLensError, match="Run it again"):
+        run_batch("normalize", [many], out, recipe(), progress=kill_one)
+    finished = [row for row in rows(out / "report.csv").values() if row["output"]]
+    assert 20 <= len(finished) == len(outputs(out))
+
+
+@pytest.mark.timeout(120, method="thread")
+def test_a_worker_killed_while_handing_over_a_large_result_hangs_nothing():
+    with pytest.raises(HistoLensError, match="Run it again"), process_pool(2) as pool:
+        assert pool.submit(bytes, 2_000_000).result() == bytes(2_000_000)
+        results = [pool.submit(bytes, 2_000_000) for _ in range(100)]
+        results[5].result()
+        for worker in workers():
+            worker.kill()
+        results[-1].result()

@@ -1,0 +1,356 @@
+import random
+from functools import partial
+
+import dask.array as da
+import numpy as np
+import pytest
+from napari.components import ViewerModel
+from qtpy.QtWidgets import QPushButton
+from scipy.ndimage import distance_transform_edt
+
+import histolens as hl
+from histolens.annotations import State
+from histolens.plugin.detection.detect import proposals
+from histolens.plugin.detection.detect.map_chooser import MAPS
+from histolens.plugin.detection.detection_widget import DetectionWidget
+from histolens.plugin.labels.editor import LabelsEditor
+from histolens.slides import Window
+from histolens.slides.phantom import he_phantom
+
+PHANTOM = he_phantom((384, 448))
+
+
+@pytest.fixture
+def editor(session):
+    return LabelsEditor.of(session)
+
+
+@pytest.fixture
+def widget(user):
+    widget = user.dock(DetectionWidget)
+    user.open(PHANTOM.image)
+    return widget
+
+
+@pytest.fixture
+def detected(user, widget):
+    user.click(widget, "Detect ROIs")
+    return widget.detecting
+
+
+def maps_on_show(session):
+    return [name for name in MAPS if getattr(session.layers.get(name), "visible", False)]
+
+
+def deepest(mask):
+    depth = distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
+    return tuple(map(int, np.unravel_index(depth.argmax(), mask.shape)))
+
+
+def dab(editor, pixel, state):
+    window = Window(*pixel, pixel[0] + 1, pixel[1] + 1).padded(8)
+    editor.mark(window, np.ones(window.shape, bool), state)
+
+
+def test_detection_gives_the_papers_layers_and_the_mask_of_the_api(viewer, editor, detected):
+    found = hl.detect_rois(PHANTOM.image)
+    assert {layer.name for layer in viewer.layers[1:]} == {
+        *("Itti", "Entropy", "Saliency", "ROI labels")
+    }
+    assert found.mask.any()
+    np.testing.assert_array_equal(editor.annotation.roi(), found.mask)
+    np.testing.assert_array_equal(viewer.layers["Saliency"].data, found.small.saliency)
+    np.testing.assert_array_equal(viewer.layers["Itti"].data, found.small.maps["itti"])
+    editor.undo()
+    assert not editor.annotation.roi().any()
+
+
+def test_sliders_reuse_the_maps_and_undo_as_one_step(viewer, session, user, editor, detected):
+    first, analysis = editor.annotation.roi(), detected.proposals.detection.analysis
+    layers = list(viewer.layers)
+    user.drag_slider(detected.sliders.settings["threshold"], 0.2)
+    assert editor.annotation.roi().sum() > first.sum()
+    user.click(detected.sliders.advanced.toggleButton())
+    user.drag_slider(detected.sliders.settings["region_size"], 0.6)
+    user.drag_slider(detected.sliders.weights["entropy"], 0.8)
+    expected = session.detector.value.detect(PHANTOM.image)
+    assert expected.settings.weights["entropy"] == pytest.approx(0.8, abs=0.05)
+    np.testing.assert_array_equal(editor.annotation.roi(), expected.mask)
+    np.testing.assert_array_equal(viewer.layers["Saliency"].data, expected.small.saliency)
+    assert detected.proposals.detection.analysis is analysis and list(viewer.layers) == layers
+    editor.undo()
+    np.testing.assert_array_equal(editor.annotation.roi(), first)
+    user.click(detected, "Reset")
+    assert session.detector.value == hl.Detector.builtin()
+
+
+def test_one_map_at_a_time_is_on_show(viewer, session, user, detected):
+    for name in list(MAPS)[1:]:
+        detected.maps.choose(name)
+        user.settle()
+        assert maps_on_show(session) == [name]
+        extent = session.layers.get(name).extent.world.mean(axis=0)
+        assert extent == pytest.approx(session.source.extent.world.mean(axis=0))
+    viewer.layers["Entropy"].visible = True
+    assert maps_on_show(session) == ["entropy"] == [detected.maps.chosen]
+    viewer.layers.remove("Entropy")
+    user.drag_slider(detected.sliders.settings["threshold"], 0.3)
+    assert "Entropy" not in viewer.layers and not maps_on_show(session)
+    detected.maps.choose("entropy")
+    user.settle()
+    assert maps_on_show(session) == ["entropy"]
+
+
+def test_a_stroke_teaches_and_undo_takes_both_back(user, editor, detected):
+    first = editor.annotation.roi()
+    dab(editor, deepest(first), State.NOT_ROI)
+    stroke = editor.annotation.states() == State.NOT_ROI
+    user.settle()
+    assert (first & ~editor.annotation.roi()).sum() > 2 * stroke.sum()
+    editor.undo()
+    user.settle()
+    np.testing.assert_array_equal(editor.annotation.roi(), first)
+
+    dab(editor, deepest(first), State.NOT_ROI)
+    editor.undo()  # before the detector has answered
+    user.settle()
+    np.testing.assert_array_equal(editor.annotation.roi(), first)
+
+    user.click(detected.learning)
+    dab(editor, deepest(first), State.NOT_ROI)
+    user.settle()
+    np.testing.assert_array_equal(editor.annotation.roi(), first & ~stroke)
+
+
+def test_two_strokes_are_enough_but_drawing_alone_brings_no_proposal(user, editor, widget):
+    dab(editor, deepest(PHANTOM.roi), State.ROI)
+    user.settle()
+    assert editor.annotation.roi().sum() == 17**2
+    dab(editor, deepest(~PHANTOM.roi), State.NOT_ROI)
+    user.settle()
+    assert editor.annotation.roi()[PHANTOM.roi].mean() > 0.5
+
+
+@pytest.mark.window
+def test_clicks_add_and_remove_regions(user, editor, detected):
+    first, found = editor.annotation.roi(), detected.proposals.detection
+    inside, outside = deepest(first), deepest(~first)
+    user.click(detected, "Click a region")
+    user.stroke(inside, wait=False)
+    user.stroke(outside)
+    for pixel, state in ((inside, State.NOT_ROI), (outside, State.ROI)):
+        region = found.regions == found.regions[pixel]
+        np.testing.assert_array_equal(editor.annotation.states() == state, region)
+
+
+@pytest.mark.window
+def test_stepping_by_rank_and_detecting_in_the_view_alone(session, user, editor, detected):
+    ranked = hl.detect_rois(PHANTOM.image).ranked()
+    for button, place in (("Next ROI", 0), ("Previous ROI", len(ranked) - 1)):
+        user.click(detected, button)
+        assert detected.stepper.label.text() == f"{place + 1} of {len(ranked)}"
+        roi = ranked[place]
+        centre = (roi.top + roi.bottom - 1) / 2, (roi.left + roi.right - 1) / 2
+        assert session.viewer.scene.camera.center[-2:] == pytest.approx(centre)
+    whole = editor.annotation.roi()
+    editor.undo()
+    row, column = deepest(whole)
+    session.go_to(Window(row, column, row, column).padded(50))
+    user.click(detected, "This view")
+    view, marked = session.visible_window(), editor.annotation.roi()
+    assert 0 < marked.sum() == marked[view.slices].sum() < whole.sum()
+    assert (marked == whole)[view.slices].mean() > 0.99
+
+
+@pytest.fixture
+def slide(user, widget):
+    """Four pieces of tissue on glass, too large to be a field."""
+    piece = np.pad(PHANTOM.image, ((0, 4224), (0, 4160), (0, 0)), constant_values=245)
+    levels = [da.tile(piece[::step, ::step], (2, 2, 1)) for step in (1, 4, 16)]
+    user.open(hl.open_image(levels, pixel_size_um=0.5))
+
+
+def test_on_a_slide_strokes_teach_around_the_view(user, session, editor, widget, slide):
+    user.click(widget, "Detect ROIs")
+    tissue = Window.whole(PHANTOM.image.shape)
+    far = Window(4608, 4608, 5000, 5100)
+    first, elsewhere = editor.annotation.roi(tissue), editor.annotation.roi(far)
+    count = widget.detecting.stepper.label.text()
+    dab(editor, deepest(first), State.ROI)
+    assert widget.status.text() == proposals.ZOOM_IN
+    session.go_to(tissue)
+    dab(editor, deepest(first), State.NOT_ROI)
+    user.settle()
+    assert widget.status.text() == proposals.ONLY_NEARBY
+    assert (first & ~editor.annotation.roi(tissue)).sum() > 2 * 20**2
+    assert elsewhere.any() and np.array_equal(editor.annotation.roi(far), elsewhere)
+    assert widget.detecting.stepper.label.text() == count
+
+
+def test_a_slide_arrives_tile_by_tile_as_one_undo_step(user, session, editor, widget, slide):
+    counts, annotation = [], editor.annotation
+    editor.changed.connect(lambda: counts.append(len(annotation.roi_windows())))
+    user.click(widget, "Detect ROIs")
+    found = widget.detecting.proposals.detection
+    assert not session.slide.is_field and 0 < counts[0] < counts[-1]
+    np.testing.assert_array_equal(editor.annotation.roi(found.window), found.mask)
+    assert widget.detecting.stepper.label.text() == f"{len(found.ranked())} ROIs found"
+
+    editor.undo()
+    assert not editor.annotation.roi_windows()
+    threshold = widget.detecting.sliders.settings["threshold"]
+    user.drag_slider(threshold, 0.4, steps=2)
+    assert proposals.PREVIEW in widget.status.text() and editor.annotation.roi_windows()
+
+    user.click(widget, "Detect ROIs", wait=False)
+    user.click(widget.status.cancel_button)
+    user.drag_slider(threshold, 0.5, steps=2)
+    assert widget.detecting.proposals.detection is None and widget.status.text() == "Cancelled."
+
+
+def test_ground_truth_stays_and_the_widget_says_so(user, editor, detected, widget, tmp_path):
+    user.choose_in_dialog(tmp_path)
+    user.click(detected, "Save as ground truth")
+    saved = editor.annotation.roi()
+    user.drag_slider(detected.sliders.settings["threshold"], 0.1)
+    user.click(detected, "Detect ROIs")
+    np.testing.assert_array_equal(editor.annotation.roi(), saved)
+    assert widget.status.text() == proposals.STAYS_AS_SAVED
+
+
+def test_without_a_usable_image_the_buttons_say_why(viewer, user):
+    widget = user.dock(DetectionWidget)
+    with pytest.raises(AssertionError, match="Open an image first"):
+        user.click(widget, "Detect ROIs")
+    user.drag_slider(widget.detecting.sliders.settings["threshold"], 0.3)
+    viewer.add_image(PHANTOM.image[..., 0])
+    user.settle()
+    with pytest.raises(AssertionError, match=r"(?i)greyscale"):
+        user.click(widget, "Detect ROIs")
+
+
+def test_the_image_or_the_widget_can_go_during_a_run(viewer, user, editor, widget):
+    user.click(widget, "Detect ROIs", wait=False)
+    viewer.layers.clear()
+    user.settle()
+    assert not viewer.layers and widget.detecting.proposals.detection is None
+    user.open(PHANTOM.image)
+    second = DetectionWidget(viewer)
+    second.detect()
+    second.deleteLater()
+    user.qtbot.wait(20)
+    user.click(widget, "Detect ROIs")
+    np.testing.assert_array_equal(editor.annotation.roi(), hl.detect_rois(PHANTOM.image).mask)
+
+
+def test_detect_waits_for_an_image_that_is_still_opening(viewer, user, editor):
+    widget = DetectionWidget(viewer)
+    user.qtbot.addWidget(widget)
+    viewer.add_image(PHANTOM.image)
+    widget.detect()
+    user.settle()
+    assert editor.annotation.roi().any()
+
+
+def test_settings_are_remembered(session, user, detected):
+    user.drag_slider(detected.sliders.settings["threshold"], 0.3)
+    detected.maps.choose("uncertainty")
+    user.click(detected.learning)
+    user.qtbot.wait(500)
+    viewer = ViewerModel()
+    later = DetectionWidget(viewer)
+    user.qtbot.addWidget(later)
+    user.settle()
+    assert later.session.detector.value == session.detector.value != hl.Detector.builtin()
+    assert later.detecting.maps.chosen == "uncertainty" and not later.detecting.proposals.learns
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_any_order_of_actions_ends_in_the_right_result(viewer, user, editor, widget, caplog, seed):
+    panel, choose = widget.detecting, random.Random(seed).choice
+
+    def press(text):
+        next(b for b in widget.findChildren(QPushButton) if b.text() == text).click()
+
+    def stroke():
+        if editor.annotation:
+            dab(editor, (choose(range(20, 200)), 99), choose([State.ROI, State.NOT_ROI]))
+
+    buttons = ("Detect ROIs", "This view", "Next ROI", "Undo", "Redo", "Reset", "Go back", "Cancel")
+    sliders = [*panel.sliders.settings.values(), *panel.sliders.weights.values()]
+    actions = [
+        *(partial(press, text) for text in buttons),
+        stroke,
+        lambda: choose(sliders).slider.setValue(choose(range(1001))),
+        lambda: panel.maps.choose(choose(list(MAPS))),
+        lambda: panel.clicks.toggle(choose(range(200)), 150),
+        lambda: widget.training.features.choices.setCurrentIndex(choose(range(3))),
+        lambda: viewer.layers and viewer.layers.remove(choose(viewer.layers)),
+        lambda: viewer.layers and setattr(choose(viewer.layers), "name", "Renamed"),
+        lambda: viewer.add_image(PHANTOM.image[: choose([224, 300])]),
+    ]
+    for _ in range(80):
+        choose(actions)()
+        user.qtbot.wait(choose([0, 1, 40]))
+    user.open(PHANTOM.image[::-1])
+    user.click(widget, "Detect ROIs")
+    expected = widget.session.detector.value.detect(PHANTOM.image[::-1])
+    np.testing.assert_array_equal(editor.annotation.roi(), expected.mask)
+    assert "A background job failed" not in caplog.text
+
+
+@pytest.mark.window
+def test_every_tab_fits_a_small_screen(user, widget, detected):
+    area = widget.scroll_area
+    for tab in range(widget.tabs.count()):
+        widget.tabs.setCurrentIndex(tab)
+        user.settle()
+        assert area.widget().minimumSizeHint().width() <= area.viewport().width() <= 400
+
+
+def test_rois_that_were_undone_are_not_counted(user, editor, detected):
+    count = detected.stepper.label.text()
+    user.click(detected, "Undo")
+    assert count and not detected.stepper.label.text()
+    with pytest.raises(AssertionError):
+        user.click(detected, "Next ROI")
+    user.click(detected, "Redo")
+    assert detected.stepper.label.text() == count
+
+
+def test_hidden_labels_return_with_a_detection(user, editor, detected):
+    user.click(detected, "Hide labels")
+    assert not editor.layer.visible
+    user.drag_slider(detected.sliders.settings["threshold"], 0.3)
+    assert editor.layer.visible
+    user.click(detected, "Hide labels")
+    user.click(detected, "Hide labels")
+    assert editor.layer.visible
+
+
+@pytest.mark.window
+def test_no_button_moves_under_the_pointer_at_saving(user, widget, tmp_path):
+    user.session.project.value = hl.Project.create(tmp_path)
+    user.click(widget, "Detect ROIs")
+
+    def places():
+        buttons = widget.detecting.tools.findChildren(QPushButton)
+        return {b.text(): b.mapTo(widget, b.rect().center()) for b in buttons if b.isVisible()}
+
+    before = places()
+    user.click(widget, "Save as ground truth")
+    assert places() == before and "Next image" in before
+
+
+def test_one_tool_is_in_hand_and_a_slide_opens_with_none(request, user, detected):
+    def in_hand():
+        return [name for name, tool in detected.tools.tools.items() if tool.isChecked()]
+
+    user.click(detected, "Not ROI")
+    user.click(detected, "Click a region")
+    assert in_hand() == []
+    user.click(detected, "Not ROI")
+    user.open(PHANTOM.image[::-1])
+    assert in_hand() == ["Not ROI"]
+    request.getfixturevalue("slide")
+    assert LabelsEditor.of(user.session).layer.mode == "pan_zoom"

@@ -1,0 +1,170 @@
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+import pytest
+
+from histolens import Cancelled, HistoLensError, Window, open_image, train_detector
+from histolens.rois import Detector, Example, TrainingSet, Truth, evaluate, train_on_examples
+from histolens.rois.learn import samples
+from histolens.rois.learn.array_examples import examples_from_arrays
+from histolens.rois.learn.tuning import REGIONS_STAGE, WEIGHTS_STAGE
+from tests.data import needs_data
+from tests.rois.detectors import dice, example, phantom, trained
+from tests.rois.fields import load_fields, train
+
+
+def test_a_trained_detector_finds_the_rois_of_a_new_field():
+    field = phantom(4)
+    assert dice(trained().detect(field.image).mask, field.roi) > 0.9
+    figures = trained().held_out
+    assert figures.groups == 3
+    assert figures.dice > 0.85 > figures.dice_of_everything
+    assert "3 held-out patients" in figures.describe()
+
+
+def test_it_learns_what_the_user_means():
+    detector = train_on_examples([example(0, invert=True)])
+    assert dice(detector.detect(phantom(4).image).mask, ~phantom(4).roi) > 0.85
+
+
+def test_a_field_can_be_all_roi_or_have_none():
+    field = phantom(5, (768, 768))
+    for inside in (True, False):
+        windows = Window(0, 0, 768, 768).tiles(64)
+        pure = next(each for each in windows if (field.roi[each.slices] == inside).all())
+        assert (trained().detect(field.image, pure).mask == inside).mean() > 0.97
+
+
+@pytest.mark.parametrize("width", [1, 8])
+def test_strokes_are_enough_and_the_rest_of_the_mask_is_ignored(width):
+    field = phantom(0)
+    strokes = np.zeros_like(field.roi)
+    for row in 90, 201, 300:
+        strokes[row : row + width] = True
+    detector = train_detector([field.image], [field.roi == strokes], [strokes])
+    assert dice(detector.detect(field.image).mask, field.roi) > 0.8
+
+
+def test_an_area_of_a_slide_trains_on_its_own_grid(monkeypatch):
+    monkeypatch.setattr(samples, "_PIECE", 64)
+    field = phantom(5, (768, 768))
+    window = Window(30, 41, 150, 180, 4.0)
+    roi = field.roi[2::4, 2::4][window.slices]
+    truth = Truth(open_image(field.image), window, roi, np.ones_like(roi))
+    detector = train_on_examples([Example("area", lambda: truth)])
+    assert dice(detector.detect(field.image).mask, field.roi) > 0.92
+
+
+def test_too_few_patients_give_a_reason_and_no_figure():
+    detector = train_on_examples([example(seed, "ab"[seed % 2]) for seed in range(3)], "published")
+    assert detector.held_out is None
+    assert "3 or more patients" in detector.held_out_note
+
+
+def test_held_out_figures_do_not_reward_learning_patients_by_heart():
+    examples = [
+        example(0, "a"),
+        example(1, "b", invert=True),
+        example(2, "c"),
+        example(3, "d", True),
+    ]
+    assert train_on_examples(examples).held_out.balanced_error > 0.4
+
+
+def test_the_previous_detector_is_judged_only_on_patients_it_never_saw():
+    unseen = [example(seed, group) for seed, group in zip((4, 5, 6), "xyz", strict=True)]
+    figures = train_on_examples(unseen, "published", Detector.builtin()).held_out
+    masks = [Detector.builtin().detect(phantom(seed).image).mask for seed in (4, 5, 6)]
+    expected = dice(np.vstack(masks), np.vstack([phantom(seed).roi for seed in (4, 5, 6)]))
+    assert figures.previous_dice == pytest.approx(expected, abs=0.01)
+    assert "previous detector" in figures.describe()
+
+    figures = train_on_examples([*unseen, example(0, "a")], "published", trained()).held_out
+    assert figures.previous_dice == trained().held_out.dice
+    assert "its own earlier test" in figures.describe()
+
+
+def test_strokes_train_but_are_never_tested_on():
+    fields = [phantom(seed) for seed in range(4)]
+    examples = examples_from_arrays(
+        [f.image for f in fields], [f.roi for f in fields], None, "abcd"
+    )
+    examples[0] = replace(examples[0], finished=False)
+    assert train_on_examples(examples).held_out.groups == 3
+    examples[1] = replace(examples[1], finished=False)
+    assert train_on_examples(examples).held_out is None
+    with pytest.raises(HistoLensError, match="this has 2"):
+        evaluate(examples)
+
+
+def test_a_subset_trains_as_if_the_rest_did_not_exist():
+    honest = TrainingSet.measure([example(0), example(1)]).train([0])
+    assert honest == TrainingSet.measure([example(0), example(1, invert=True)]).train([0])
+
+
+def test_what_is_kept_of_the_examples_has_a_fixed_budget():
+    for count in 1, 50, 500, 5000:
+        sides = samples.probe_sides([f"patient {at % 40}" for at in range(count)])
+        assert 0 < sum(side**2 for side in sides) <= samples.MAX_PROBE_CELLS
+        assert len({at % 40 for at, side in enumerate(sides) if side}) == min(count, 40)
+
+
+@needs_data
+def test_both_searches_lower_their_energy_on_real_fields():
+    energies, fractions = [], []
+    train(
+        load_fields("glas", 12),
+        "published",
+        on_energy=lambda *point: energies.append(point),
+        progress=lambda fraction, _: fractions.append(fraction),
+    )
+    stages = {
+        name: [at[1] for at in points] for name, points in groupby(energies, lambda at: at[0])
+    }
+    assert list(stages) == [REGIONS_STAGE, WEIGHTS_STAGE]
+    for values in stages.values():
+        assert values == sorted(values, reverse=True) and values[-1] < values[0]
+    assert (np.diff(fractions) > -1e-9).all() and fractions[-1] <= 1
+
+
+@needs_data
+def test_real_glands_are_found_in_unseen_patients():
+    assert train(load_fields("glas", 5)).held_out.balanced_error < 0.3
+
+
+@pytest.mark.parametrize("when", ["Measuring the tissue", "Learning", "Pattern search"])
+def test_training_can_be_cancelled(when):
+    def cancel(fraction, message):
+        if message == when:
+            raise Cancelled
+
+    with pytest.raises(Cancelled):
+        train_on_examples([example(0)], progress=cancel)
+
+
+IMAGE, ROI = phantom(0).image, phantom(0).roi
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([], []), "nothing to train on"),
+        ((IMAGE, ROI), "list of images"),
+        (([IMAGE], [ROI, ROI]), "masks has 2"),
+        (([IMAGE], [ROI.T]), "Mask 1 has the shape"),
+        (([IMAGE], [np.where(ROI, 255, 128)]), "other than yes and no"),
+        (([IMAGE], [ROI], [ROI]), "marked as Not ROI"),
+        (([IMAGE], [ROI & False]), "marked as ROI"),
+        (([IMAGE], [ROI], [ROI & False]), "marked as ROI"),
+        (([IMAGE], [ROI], None, None, "best"), "must be one of"),
+    ],
+)
+def test_unusable_ground_truth_is_refused(arguments, message):
+    with pytest.raises(HistoLensError, match=message):
+        train_detector(*arguments)
+
+
+def test_masks_of_0_and_255_are_booleans():
+    expected = train_detector([IMAGE], [ROI], features="published")
+    assert train_detector([IMAGE], [ROI * np.uint8(255)], features="published") == expected
