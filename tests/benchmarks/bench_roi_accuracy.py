@@ -23,7 +23,7 @@ import numpy as np
 from cachetools import cached
 
 from histolens import open_image
-from histolens.rois import Detector, LiveLearner, TrainingSet, Truth
+from histolens.rois import Detector, GroundTruth, LiveLearner, TrainingSet
 from histolens.rois.evaluation.saliency_baselines import achanta_baseline, itti_baseline
 from histolens.rois.features import pretrained
 from histolens.rois.learn.array_examples import examples_from_arrays
@@ -98,7 +98,7 @@ def live_strokes(field, detector):
     learner = LiveLearner(detector, slide)
 
     def propose(strokes):
-        return learner.update(Truth(slide, slide.window(), field.roi, strokes)).mask
+        return learner.update(GroundTruth(slide, slide.window(), field.roi, strokes)).mask
 
     return strokes_needed(field, propose, propose(np.zeros_like(field.roi)), MOST_STROKES)
 

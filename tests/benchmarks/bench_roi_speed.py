@@ -21,7 +21,7 @@ from skimage.filters.rank import entropy
 from skimage.segmentation import felzenszwalb
 
 from histolens import open_image
-from histolens.rois import Detector, LiveLearner, Truth
+from histolens.rois import Detector, GroundTruth, LiveLearner
 from histolens.rois.attention.entropy import intensity_of
 from tests.benchmarks.bench_slides import peak_megabytes
 from tests.benchmarks.harness import duration, median_times, table, verdict
@@ -83,7 +83,7 @@ def interaction(field, detector):
         rows.append(row(f"Threshold or weight, `{name}`", times[0], "`rgb2hed`", times[1], 1))
     strokes = np.zeros(FIELD, bool)
     strokes[np.arange(FIELD[0]) % 100 < 8] = True
-    truth = Truth(slide, slide.window(), mosaic(field.roi, FIELD), strokes)
+    truth = GroundTruth(slide, slide.window(), mosaic(field.roi, FIELD), strokes)
     first, later = median_times(
         lambda: LiveLearner(detector, slide).update(truth),
         partial(LiveLearner(detector, slide).update, truth),

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from histolens.rois import Example, Truth, train_detector
+from histolens.rois import Example, GroundTruth, train_detector
 from histolens.rois.metrics import Agreement
 from histolens.slides import open_image
 from histolens.slides.phantom import he_phantom
@@ -17,7 +17,7 @@ def phantom(seed, shape=(384, 448)):
 
 def example(seed, group=None, invert=False):
     slide, roi = open_image(phantom(seed).image), phantom(seed).roi ^ invert
-    truth = Truth(slide, slide.window(), roi, np.ones_like(roi))
+    truth = GroundTruth(slide, slide.window(), roi, np.ones_like(roi))
     return Example(f"phantom {seed}", lambda: truth, group)
 
 

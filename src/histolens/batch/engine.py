@@ -8,10 +8,10 @@ from pathlib import Path
 
 from histolens.batch.batch_parameters import DEFAULT_MEMORY_GB, MEMORY, Task
 from histolens.batch.image_job import Fresh, Job, run_job
-from histolens.batch.inputs import Source, find_inputs
+from histolens.batch.inputs import BatchInput, find_inputs
 from histolens.batch.outputs.folder import OutputFolder, keep_recipe
-from histolens.batch.outputs.record import Entry
-from histolens.batch.planning import plan_entries
+from histolens.batch.outputs.record import OutputRecord
+from histolens.batch.planning import plan_outputs
 from histolens.batch.recipe import Recipe
 from histolens.batch.reports.batch_report import write_reports
 from histolens.batch.sharing import fit_shared
@@ -77,7 +77,7 @@ def run_batch(
 @dataclass
 class _Run:
     task: Task
-    sources: list[Source]
+    sources: list[BatchInput]
     folder: OutputFolder
     recipe_path: Path
     shared: dict[Path, StainModel]
@@ -86,7 +86,7 @@ class _Run:
 
     def __post_init__(self) -> None:
         self.outcomes = [Outcome(source.name, problem=_NOT_REACHED) for source in self.sources]
-        self._entries = plan_entries(self.task, self.sources, self.folder)
+        self._entries = plan_outputs(self.task, self.sources, self.folder)
         self._sizes = [source.size for source in self.sources]
         self._go_on = self.folder.staging / "running"
         self._go_on.touch()
@@ -162,7 +162,7 @@ class _Run:
             self._go_on.unlink(missing_ok=True)
         tick()
 
-    def _outcome(self, job: Job, future: Future[Fresh | Entry | str]) -> Outcome:
+    def _outcome(self, job: Job, future: Future[Fresh | OutputRecord | str]) -> Outcome:
         name = self.sources[job.index].name
         if future.cancelled():
             raise HistoLensError("The cluster dropped the work. Run it again to go on.")
@@ -174,7 +174,7 @@ class _Run:
             raise
         except Exception as error:
             result = describe(error)
-        if isinstance(result, Entry):
+        if isinstance(result, OutputRecord):
             return Outcome(name, job.earlier, skipped=True)
         self.folder.discard(job.stem)
         return Outcome(name, problem=result)

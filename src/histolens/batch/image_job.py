@@ -8,8 +8,8 @@ from pathlib import Path
 
 from histolens.batch.batch_parameters import Task
 from histolens.batch.outputs.folder import staged_path
-from histolens.batch.outputs.record import Entry, Findings
-from histolens.batch.previews import Preview
+from histolens.batch.outputs.record import ImageFacts, OutputRecord
+from histolens.batch.previews import Thumbnail
 from histolens.batch.recipe import Recipe, installed_versions, short_hash
 from histolens.batch.tasks import RUN, Work
 from histolens.common.errors import Cancelled, HistoLensError, describe
@@ -30,7 +30,7 @@ class Job:
     pixel_size_um: float | None
     out: Path
     recipe_path: Path
-    earlier: Entry
+    earlier: OutputRecord
     """This input's entry in the record. Without outputs if it has none yet."""
     stem: Path
     """Where the outputs are staged."""
@@ -45,11 +45,11 @@ class Job:
 class Fresh:
     """New outputs, still staged."""
 
-    entry: Entry
+    entry: OutputRecord
     picture: str
 
 
-def run_job(job: Job) -> Fresh | Entry | str:
+def run_job(job: Job) -> Fresh | OutputRecord | str:
     """New outputs; or the earlier entry, if it still holds; or why the input failed."""
     try:
         with single_threaded() if job.one_core else nullcontext():
@@ -70,7 +70,7 @@ def _load(path: Path) -> tuple[Recipe, str]:
     return recipe, recipe.treatment()
 
 
-def _run(job: Job) -> Fresh | Entry:
+def _run(job: Job) -> Fresh | OutputRecord:
     def progress(fraction: float, _: str) -> None:
         if not job.go_on.exists():
             raise Cancelled
@@ -100,7 +100,7 @@ def _run(job: Job) -> Fresh | Entry:
         model = job.shared_model or settings.fit(slide, stage(progress, 0, 0.02))
         if job.task == "detect" and model.other_stain_set:
             model = fit_stains(slide, model.other_stain_set)
-        preview = Preview(slide, model)
+        preview = Thumbnail(slide, model)
         work = Work(slide, model, recipe, preview, output, stage(progress, 0.02, 1))
         findings, picture = RUN[job.task](work)
     outputs = {ending: fingerprint(staged_path(job.stem, ending)) for ending in endings}
@@ -109,7 +109,7 @@ def _run(job: Job) -> Fresh | Entry:
     return Fresh(earlier.model_copy(update=update), picture_uri(picture))
 
 
-def _completed(findings: Findings, preview: Preview, *, shared: bool) -> Findings:
+def _completed(findings: ImageFacts, preview: Thumbnail, *, shared: bool) -> ImageFacts:
     # A shared model knows the tissue of its whole group, not of this image.
     own = {"tissue_fraction": preview.tissue_fraction} if shared else {}
     figures = {name: round(value, 5) for name, value in (findings.figures | own).items()}

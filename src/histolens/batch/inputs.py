@@ -9,7 +9,7 @@ from pathlib import Path
 
 from histolens import annotations
 from histolens.batch.outputs.naming import folded
-from histolens.batch.outputs.record import PRIVATE_FOLDER, REPORT_TASK, Record
+from histolens.batch.outputs.record import PRIVATE_FOLDER, REPORT_TASK, BatchRecord
 from histolens.batch.summary import counted
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
@@ -19,7 +19,7 @@ _CLUTTER = ("thumbs.db", "desktop.ini", ".ds_store")
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class BatchInput:
     """One input."""
 
     path: Path
@@ -42,7 +42,7 @@ class Source:
 class Inputs:
     """The inputs of a run, and what the user should know about them."""
 
-    sources: list[Source]
+    sources: list[BatchInput]
     notes: list[str]
 
 
@@ -57,7 +57,7 @@ def find_inputs(
     if roots and not any(map(os.path.lexists, roots)):
         raise HistoLensError(f"{roots[0]} does not exist.")
     folders = {root for root in roots if root.is_dir()}
-    unique: dict[str, Source] = {}
+    unique: dict[str, BatchInput] = {}
     for root in roots:
         prefix = f"{root.name}/" if root in folders and len(folders) > 1 and root.name else ""
         for source in _sources_in(root):
@@ -84,24 +84,24 @@ def _absolute(path: PathLike) -> Path:
     return Path(os.path.realpath(given) if given.is_dir() else given.parent.resolve() / given.name)
 
 
-def _sources_in(root: Path) -> Iterator[Source]:
+def _sources_in(root: Path) -> Iterator[BatchInput]:
     if not root.is_dir():
         # A shell's * names these outright.
         if root.name.lower() not in _CLUTTER and not root.name.startswith("._"):
-            yield Source(root, root.name)
+            yield BatchInput(root, root.name)
     elif annotations.is_project(root):
         project = annotations.Project.open(root)
         for entry in project.entries:
             name, places = Path(entry.name).name, project.places(entry)
             path = next(filter(os.path.isfile, places), places[0] if places else root / name)
-            yield Source(_absolute(path), name or path.name, entry.group, entry.pixel_size_um)
+            yield BatchInput(_absolute(path), name or path.name, entry.group, entry.pixel_size_um)
     else:
         for path, relative in find_images([root]):
-            yield Source(path, relative.as_posix())
+            yield BatchInput(path, relative.as_posix())
 
 
 def _earlier_outputs(
-    sources: list[Source], folders: set[Path], out: PathLike | None, task: str
+    sources: list[BatchInput], folders: set[Path], out: PathLike | None, task: str
 ) -> set[Path]:
     """Outputs that lie in one input folder with their own input, or that this run could replace.
 
@@ -114,7 +114,7 @@ def _earlier_outputs(
     }
     made = set()
     for place in (place for place in places if os.path.lexists(place / PRIVATE_FOLDER)):
-        record = Record(place)
+        record = BatchRecord(place)
         enclosing = [folder for folder in folders if place.is_relative_to(folder)]
         for entry in record:
             origin = record.source_path(entry)
@@ -124,7 +124,7 @@ def _earlier_outputs(
     return made
 
 
-def _with_distinct_names(sources: list[Source]) -> list[Source]:
+def _with_distinct_names(sources: list[BatchInput]) -> list[BatchInput]:
     """Inputs of one name are told apart by their folders."""
     namesakes = defaultdict(list)
     for index, source in enumerate(sources):

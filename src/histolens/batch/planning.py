@@ -6,15 +6,17 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from histolens.batch.batch_parameters import Task
-from histolens.batch.inputs import Source
+from histolens.batch.inputs import BatchInput
 from histolens.batch.outputs.folder import OutputFolder
 from histolens.batch.outputs.naming import preferred_bases
-from histolens.batch.outputs.record import Entry, Record
+from histolens.batch.outputs.record import BatchRecord, OutputRecord
 from histolens.common.errors import HistoLensError
 from histolens.slides import fingerprint
 
 
-def plan_entries(task: Task, sources: Sequence[Source], folder: OutputFolder) -> list[Entry]:
+def plan_outputs(
+    task: Task, sources: Sequence[BatchInput], folder: OutputFolder
+) -> list[OutputRecord]:
     """Each input's entry in the record, or a new one with a base that no other input has."""
     record = folder.record
     keys = [record.key(source.path) for source in sources]
@@ -28,12 +30,14 @@ def plan_entries(task: Task, sources: Sequence[Source], folder: OutputFolder) ->
             # Beside its original, a normalized image must not pass for one.
             if task == "normalize" and (folder.path / base).parent == source.path.parent:
                 base += "_normalized"
-            entry = Entry(task=task, source=key, base=folder.names.claim(base))
+            entry = OutputRecord(task=task, source=key, base=folder.names.claim(base))
         entries.append(entry)
     return entries
 
 
-def _follow_moved(task: Task, sources: Sequence[Source], keys: list[str], record: Record) -> None:
+def _follow_moved(
+    task: Task, sources: Sequence[BatchInput], keys: list[str], record: BatchRecord
+) -> None:
     """An input with the name and content of one that is no longer there keeps its outputs."""
     present = set(keys)
     gone = {

@@ -14,7 +14,7 @@ _GAP = 4
 _OUTLINE = (0, 255, 170)
 
 
-class Preview:
+class Thumbnail:
     """An image at the size of a thumbnail, on which a task shows what it did."""
 
     def __init__(self, slide: Slide, model: StainModel) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from histolens.batch.batch_parameters import MOST_POOLED, Sharing
-from histolens.batch.inputs import Source
+from histolens.batch.inputs import BatchInput
 from histolens.batch.workers.scheduling import evenly
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, stage
@@ -16,7 +16,7 @@ from histolens.stains import StainModel, StainSettings
 _MOST_TRIED = 256
 
 
-def group_sources(sources: Sequence[Source], sharing: Sharing) -> list[list[Source]]:
+def group_sources(sources: Sequence[BatchInput], sharing: Sharing) -> list[list[BatchInput]]:
     """The sets of two or more inputs that share a fit."""
     groups = defaultdict(list)
     for source in sources:
@@ -30,7 +30,7 @@ def group_sources(sources: Sequence[Source], sharing: Sharing) -> list[list[Sour
     return [members for members in groups.values() if len(members) > 1]
 
 
-def _group_key(source: Source, sharing: Sharing) -> object:
+def _group_key(source: BatchInput, sharing: Sharing) -> object:
     folder = source.path.parent
     return {
         "none": None,
@@ -42,7 +42,7 @@ def _group_key(source: Source, sharing: Sharing) -> object:
 
 
 def fit_shared(
-    sources: Sequence[Source], sharing: Sharing, settings: StainSettings, progress: Progress
+    sources: Sequence[BatchInput], sharing: Sharing, settings: StainSettings, progress: Progress
 ) -> dict[Path, StainModel]:
     """The shared model of each input that has one."""
     groups = group_sources(sources, sharing)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from histolens.batch.outputs.record import Entry
+from histolens.batch.outputs.record import OutputRecord
 
 Status: TypeAlias = Literal["ok", "warning", "failed"]
 
@@ -15,7 +15,7 @@ class Outcome:
 
     file: str
     """Its path within the folder that it was found in."""
-    entry: Entry | None = None
+    entry: OutputRecord | None = None
     problem: str = ""
     """Why there is no entry."""
     skipped: bool = False

@@ -10,8 +10,8 @@ import numpy as np
 
 from histolens import annotations, rois
 from histolens.batch.batch_parameters import Task
-from histolens.batch.outputs.record import Findings
-from histolens.batch.previews import MIN_TISSUE_FRACTION, Preview
+from histolens.batch.outputs.record import ImageFacts
+from histolens.batch.previews import MIN_TISSUE_FRACTION, Thumbnail
 from histolens.batch.recipe import Recipe
 from histolens.common.progress import Progress, stage
 from histolens.slides import Slide, TileOperation, output_suffix, write_image
@@ -27,7 +27,7 @@ class Work:
     slide: Slide
     model: StainModel
     recipe: Recipe
-    preview: Preview
+    preview: Thumbnail
     output: Callable[[str], Path]
     """Where to write the output with a given ending, such as "_eosin.png"."""
     progress: Progress
@@ -43,7 +43,7 @@ class Work:
         write_image(path, self.slide, operation, durable=False, progress=progress)
 
 
-def _separate(work: Work) -> tuple[Findings, np.ndarray]:
+def _separate(work: Work) -> tuple[ImageFacts, np.ndarray]:
     model, densities = work.model, work.recipe.densities
     densities = work.slide.is_field if densities is None else densities
     count = len(model.names) + densities
@@ -60,7 +60,7 @@ def _separate(work: Work) -> tuple[Findings, np.ndarray]:
             durable=False,
             progress=stages[-1],
         )
-    findings = Findings(
+    findings = ImageFacts(
         warnings=model.warnings,
         figures=_stain_figures(model) | {"residual": model.residual},
         doubt=model.residual,
@@ -68,7 +68,7 @@ def _separate(work: Work) -> tuple[Findings, np.ndarray]:
     return findings, work.preview.beside(*map(work.preview.after, pictures))
 
 
-def _normalize(work: Work) -> tuple[Findings, np.ndarray]:
+def _normalize(work: Work) -> tuple[ImageFacts, np.ndarray]:
     model, reference = work.model, work.recipe.reference
     assert reference is not None
     plan = plan_normalization(model, reference, work.recipe.strength)
@@ -78,7 +78,7 @@ def _normalize(work: Work) -> tuple[Findings, np.ndarray]:
     gains = {f"{label}_gain": gain for label, gain in labelled}
     # Where both speak of one finding, the plan's sentence says what came of it.
     warnings = {text.partition(",")[0]: text for text in (*model.warnings, *plan.warnings)}
-    findings = Findings(
+    findings = ImageFacts(
         warnings=tuple(warnings.values()),
         figures=_stain_figures(model) | gains | {"residual": model.residual},
         doubt=model.residual + max(abs(math.log10(gain)) for gain in plan.gains),
@@ -87,7 +87,7 @@ def _normalize(work: Work) -> tuple[Findings, np.ndarray]:
     return findings, work.preview.beside(after)
 
 
-def _detect(work: Work) -> tuple[Findings, np.ndarray]:
+def _detect(work: Work) -> tuple[ImageFacts, np.ndarray]:
     slide, detector = work.slide, work.recipe.detector or rois.Detector.builtin()
     found = detector.detect(slide, progress=stage(work.progress, 0, 0.9))
     # A slide's mask is on a coarser grid, which only the outlines can state.
@@ -112,11 +112,11 @@ def _detect(work: Work) -> tuple[Findings, np.ndarray]:
     if not warnings and work.model.tissue_fraction < MIN_TISSUE_FRACTION:
         warnings = ("Little or no stained tissue was found.",)
     doubt = float(found.small.uncertainty.mean())
-    findings = Findings(warnings=warnings, figures=figures, doubt=doubt)
+    findings = ImageFacts(warnings=warnings, figures=figures, doubt=doubt)
     return findings, work.preview.beside(work.preview.outlined(found.mask))
 
 
-RUN: dict[Task, Callable[[Work], tuple[Findings, np.ndarray]]] = {
+RUN: dict[Task, Callable[[Work], tuple[ImageFacts, np.ndarray]]] = {
     "separate": _separate,
     "normalize": _normalize,
     "detect": _detect,

@@ -12,7 +12,7 @@ from qtpy.QtCore import QObject
 
 from histolens.common.progress import Progress
 from histolens.plugin.display.layers import Rank
-from histolens.plugin.display.lazy_pyramid import Pyramid
+from histolens.plugin.display.lazy_pyramid import LazyPyramid
 from histolens.plugin.display.rendering import Rendering
 from histolens.plugin.jobs import Runner, call_soon
 from histolens.plugin.session import Session
@@ -39,7 +39,7 @@ class LivePictures(QObject):
         self.runner = Runner(self)
         self._names: dict[str, str] = {}
         self._pictures: Sequence[Picture] = ()
-        self._pyramid: Pyramid | None = None
+        self._pyramid: LazyPyramid | None = None
         session.image_changing.connect(self._stop)
 
     def show(self, plan: Callable[[], tuple[TileOperation, Sequence[Picture]]]) -> None:
@@ -77,13 +77,13 @@ class LivePictures(QObject):
         if self._pyramid is None or names != self._names:
             # Layers with the new roles may be left from a widget that has been closed.
             self._remove_layers(self._names | names)
-            self._names, self._pyramid = names, Pyramid(rendering)
+            self._names, self._pyramid = names, LazyPyramid(rendering)
         else:
             self._pyramid.replace(rendering)
         self._pictures = pictures
         self._show_layers(self._pyramid, list(names))
 
-    def _show_layers(self, pyramid: Pyramid, roles: list[str]) -> None:
+    def _show_layers(self, pyramid: LazyPyramid, roles: list[str]) -> None:
         # The image may have changed since this was put off.
         if pyramid is not self._pyramid:
             return
@@ -97,7 +97,7 @@ class LivePictures(QObject):
                     call_soon(partial(self._show_layers, pyramid, roles))
                     return
 
-    def _show_layer(self, picture: Picture, pyramid: Pyramid) -> None:
+    def _show_layer(self, picture: Picture, pyramid: LazyPyramid) -> None:
         layers = self._session.layers
         layer = layers.get(picture.role)
         if layer is None:

@@ -13,7 +13,7 @@ from superqt.utils import ensure_main_thread
 
 from histolens.common.errors import HistoLensError
 from histolens.plugin.display.layers import ROLE_KEY
-from histolens.plugin.display.lazy_pyramid import RGB, Pyramid
+from histolens.plugin.display.lazy_pyramid import RGB, LazyPyramid
 from histolens.plugin.display.rendering import Rendering
 from histolens.slides import Slide, open_image
 from histolens.slides.slide import UNCHANGED
@@ -24,13 +24,13 @@ LayerData = tuple[Any, dict[str, Any], str]
 
 
 @dataclass(frozen=True)
-class Source:
+class LayerSource:
     """Kept in the metadata of a layer that HistoLens opened."""
 
     slide: Slide
     data: Any
     """The layer's data at that time: once it is replaced, the slide no longer applies."""
-    pyramid: Pyramid | None = None
+    pyramid: LazyPyramid | None = None
     own_units: list[Any] = field(default_factory=list)
     """The layer's own units, while it is hidden and has those of the current image."""
 
@@ -50,10 +50,10 @@ def _read(path: str | list[str]) -> list[LayerData]:
 def layer_data(slide: Slide) -> LayerData:
     """A field as one array, or a slide as lazy levels, with its pixel size."""
     if slide.is_field:
-        source = Source(slide, slide.read())
+        source = LayerSource(slide, slide.read())
     else:
-        pyramid = Pyramid(Rendering(slide, UNCHANGED, ensure_main_thread(show_warning)))
-        source = Source(slide, pyramid.data(RGB), pyramid)
+        pyramid = LazyPyramid(Rendering(slide, UNCHANGED, ensure_main_thread(show_warning)))
+        source = LayerSource(slide, pyramid.data(RGB), pyramid)
     style = {
         "name": slide.name,
         "rgb": True,
@@ -72,10 +72,10 @@ def physical_scale(pixel_size_um: float | None) -> dict[str, Any]:
     }
 
 
-def source_of(layer: Image) -> Source | None:
+def source_of(layer: Image) -> LayerSource | None:
     """What HistoLens opened as this layer, if it did."""
     source = layer.metadata.get(SOURCE_KEY)
-    return source if isinstance(source, Source) and source.data is layer.data_raw else None
+    return source if isinstance(source, LayerSource) and source.data is layer.data_raw else None
 
 
 def slide_opener(layer: Image) -> Callable[[], Slide]:
@@ -116,7 +116,9 @@ def reopen(path: Path, data: Any, pixel_size_um: float | None) -> tuple[LayerDat
 def bind(layer: Image, slide: Slide) -> None:
     """Record that `layer` shows `slide`."""
     known = source_of(layer)
-    layer.metadata[SOURCE_KEY] = Source(slide, layer.data_raw, known.pyramid if known else None)
+    layer.metadata[SOURCE_KEY] = LayerSource(
+        slide, layer.data_raw, known.pyramid if known else None
+    )
 
 
 def own_units(layer: Image) -> Any:

@@ -7,7 +7,7 @@ from .detector import mean_uncertainty as mean_uncertainty
 from .evaluation.cross_validation import Evaluation as Evaluation
 from .evaluation.cross_validation import evaluate as evaluate
 from .examples import Example as Example
-from .examples import Truth as Truth
+from .examples import GroundTruth as GroundTruth
 from .held_out import HeldOut as HeldOut
 from .learn.live import LiveLearner as LiveLearner
 from .learn.training import TrainingSet as TrainingSet

@@ -12,27 +12,27 @@ from histolens.stains.vectors import PURE_WHITE, completed, unit
 
 
 @dataclass(frozen=True)
-class Laboratory:
+class Restaining:
     """Other dyes in other amounts, another lamp, and JPEG compression."""
 
-    restaining: np.ndarray
+    matrix: np.ndarray
     """Affine, from optical density to the natural logarithm of the light that is recorded."""
     quality: int
 
     @classmethod
-    def invented(cls, stain_set: str, random: np.random.Generator) -> Self:
+    def random(cls, stain_set: str, random: np.random.Generator) -> Self:
         """One that is about as far from the usual as real ones are."""
         basis = completed(np.array(STANDARD_SETS[stain_set].vectors))
         other = basis.copy()
         other[:2] = unit(np.abs(basis[:2] + random.normal(0, 0.1, (2, 3))))
         other[:2] *= np.exp(random.uniform(-0.5, 0.4, (2, 1)))
         lamp = np.log(255 * random.uniform(0.92, 1, 3))
-        restaining = np.column_stack([-np.log(10) * np.linalg.solve(basis, other).T, lamp])
-        return cls(restaining, int(random.integers(75, 96)))
+        matrix = np.column_stack([-np.log(10) * np.linalg.solve(basis, other).T, lamp])
+        return cls(matrix, int(random.integers(75, 96)))
 
-    def version_of(self, rgb: np.ndarray) -> np.ndarray:
+    def apply(self, rgb: np.ndarray) -> np.ndarray:
         """The uint8 RGB that this laboratory would have made of the same tissue."""
-        light = np.exp(cv2.transform(optical_density(rgb, PURE_WHITE), self.restaining))
+        light = np.exp(cv2.transform(optical_density(rgb, PURE_WHITE), self.matrix))
         bgr = cv2.cvtColor(cv2.convertScaleAbs(light), cv2.COLOR_RGB2BGR)
         _, jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, self.quality])
         return cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB)

@@ -49,11 +49,11 @@ class Analysis:
         margin = self.decider.margin(saliency, settings)
         window = self.mask_window if self.exact else self.window
         mask = regrid(margin, self.decider.maps.window, window) > 0
-        return Detection(mask, window, Layers(self, settings, saliency))
+        return Detection(mask, window, SaliencyMaps(self, settings, saliency))
 
 
 @dataclass(frozen=True)
-class Layers:
+class SaliencyMaps:
     """What lies behind a mask, on the small grid of the maps."""
 
     analysis: Analysis
@@ -101,7 +101,7 @@ class Detection:
     """Boolean."""
     window: Window
     """The area and grid of the mask. For a field, that is full resolution."""
-    small: Layers
+    small: SaliencyMaps
 
     @property
     def analysis(self) -> Analysis:

@@ -12,14 +12,14 @@ from histolens.common.stored import Stored
 from histolens.rois.attention.bottom_up import BottomUp
 from histolens.rois.detection import Analysis, Detection
 from histolens.rois.detection_settings import DetectionSettings
-from histolens.rois.detector_input import View, scale_of
+from histolens.rois.detector_input import DetectorInput, scale_of
 from histolens.rois.features.cellularity import cellularity
 from histolens.rois.held_out import HeldOut
-from histolens.rois.learned_map import learned_map, measure, sources
+from histolens.rois.learned_map import feature_sources, learned_map, measure
 from histolens.rois.map_grids import CELL
 from histolens.rois.network import Network
 from histolens.rois.roi_parameters import LEARNED, check_features
-from histolens.rois.tiling import OnPartial, Scan
+from histolens.rois.tiling import OnPartial, Tiling
 from histolens.slides import ImageLike, Slide, Window, open_image
 from histolens.slides.pixel_size import PIXEL_SIZE
 
@@ -52,7 +52,7 @@ class Detector(Stored):
         check_features(self.features)
         if (self.model is not None) != (self.features == "deep" and self.is_trained):
             raise ValueError("a trained deep detector, and no other, names its pretrained model")
-        if len(self.networks) != len(sources(self.features, self.model)) * self.is_trained:
+        if len(self.networks) != len(feature_sources(self.features, self.model)) * self.is_trained:
             raise ValueError("its networks do not match its features")
         if self.features == "published" and LEARNED in self.settings.weights:
             raise ValueError("the published detector has no learned map to give a weight to")
@@ -91,44 +91,54 @@ class Detector(Stored):
         on_partial: OnPartial | None = None,
     ) -> Detection:
         """The ROIs of a field or a slide, or of the part in `window`."""
-        return self.scan(image, window, progress).detect(self.settings, progress, on_partial)
+        return self.tiling(image, window, progress).detect(self.settings, progress, on_partial)
 
     def analyze(
         self, image: ImageLike, window: Window | None = None, progress: Progress = no_progress
     ) -> Analysis:
         """The maps alone, on which any settings can be tried quickly."""
-        return self.scan(image, window, progress).analyze(progress)
+        return self.tiling(image, window, progress).analyze(progress)
 
-    def scan(self, image: ImageLike, window: Window | None, progress: Progress) -> Scan:
+    def tiling(self, image: ImageLike, window: Window | None, progress: Progress) -> Tiling:
         """Fit all that depends on the whole image."""
         progress(0, "Looking at the stains")
         slide = open_image(image)
         area = (window or slide.window()).at(1.0).clipped(slide.window())
         if not area.size:
             raise HistoLensError(f"That area lies outside {slide.name}.")
-        view = View.of(slide, self._scale(slide))
+        detector_input = DetectorInput.of(slide, self._scale(slide))
         learned = None if self.features == "published" else self._learned
-        return Scan(BottomUp.fit(view), learned, area, self.identity, self._warnings(view))
+        return Tiling(
+            BottomUp.fit(detector_input),
+            learned,
+            area,
+            self.identity,
+            self._warnings(detector_input),
+        )
 
     def _scale(self, slide: Slide) -> float:
         if self.is_trained:
             return scale_of(slide, self.pixel_size_um)
         return max(scale_of(slide, BUILTIN_PIXEL_UM), 1.0)
 
-    def _learned(self, view: View, cells: Window, progress: Progress) -> np.ndarray:
+    def _learned(
+        self, detector_input: DetectorInput, cells: Window, progress: Progress
+    ) -> np.ndarray:
         if not self.is_trained:
-            return cellularity(view, cells)
-        measured = measure(sources(self.features, self.model), view, cells, progress)
+            return cellularity(detector_input, cells)
+        measured = measure(
+            feature_sources(self.features, self.model), detector_input, cells, progress
+        )
         return learned_map(self.networks, measured, cells)
 
-    def _warnings(self, view: View) -> tuple[str, ...]:
+    def _warnings(self, detector_input: DetectorInput) -> tuple[str, ...]:
         warnings = []
-        if self.stains and not set(view.stains.names) <= set(self.stains):
+        if self.stains and not set(detector_input.stains.names) <= set(self.stains):
             warnings.append(
-                f"This image looks like {view.stains.stain_set}, but the detector was trained on "
-                f"{' and '.join(self.stains)}."
+                f"This image looks like {detector_input.stains.stain_set}, but the detector was "
+                f"trained on {' and '.join(self.stains)}."
             )
-        if self.pixel_size_um and not view.slide.pixel_size_um:
+        if self.pixel_size_um and not detector_input.slide.pixel_size_um:
             warnings.append(
                 "This image's pixel size is unknown, so it is taken to be that of the training "
                 f"images, {self.pixel_size_um:.3g} µm."
@@ -148,9 +158,9 @@ def detect_rois(image: ImageLike) -> Detection:
 
 def mean_uncertainty(detector: Detector, image: ImageLike) -> float:
     """From 0 to 1: how much the detector would learn from this image. A slide is sampled."""
-    scan = detector.scan(image, None, no_progress)
+    tiling = detector.tiling(image, None, no_progress)
     doubt = tissue = 0.0
-    for part in scan.sampled():
+    for part in tiling.sampled():
         analysis = part.analyze(no_progress, halo=0)
         doubt += float(analysis.decide(detector.settings).small.uncertainty.sum())
         tissue += np.count_nonzero(analysis.decider.maps.eligible)

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from histolens.common.errors import HistoLensError
-from histolens.rois.augment import Laboratory
+from histolens.rois.augment import Restaining
 from histolens.rois.map_grids import CELL
 from histolens.slides import Slide, Window, open_image
 from histolens.stains import StainModel, StainSettings, gather_evidence
@@ -46,7 +46,7 @@ def scale_of(slide: Slide, pixel_size_um: float | None) -> float:
 
 
 @dataclass(frozen=True)
-class View:
+class DetectorInput:
     """A slide, the downsample that gives the detector's pixels, and its stains."""
 
     slide: Slide
@@ -56,7 +56,7 @@ class View:
     """A sample of the optical densities of clean tissue, as (count, 3)."""
     mixing: np.ndarray
     """Affine, from optical density to hematoxylin, counterstain and total. Strong staining is 1."""
-    laboratory: Laboratory | None = None
+    restaining: Restaining | None = None
     """Only in training: whose version of the slide this is."""
 
     @classmethod
@@ -85,22 +85,22 @@ class View:
         rgb = cv2.copyMakeBorder(
             self.slide.read(inside), before[0], after[0], before[1], after[1], cv2.BORDER_REFLECT
         )
-        return self.laboratory.version_of(rgb) if self.laboratory else rgb
+        return self.restaining.apply(rgb) if self.restaining else rgb
 
     def channels(self, rgb: np.ndarray) -> tuple[np.ndarray, ...]:
         """Hematoxylin, counterstain and total density, relative to this image's own staining."""
         return cv2.split(cv2.transform(densities_of(rgb, self.stains), self.mixing))
 
-    def varied(self, random: np.random.Generator, zoom: float, area: Window) -> Self:
+    def augmented(self, random: np.random.Generator, zoom: float, area: Window) -> Self:
         """`area` at another scale, from another laboratory or with the errors of a stain fit."""
         if random.random() < _RESTAINED_SHARE:
-            laboratory = Laboratory.invented(self.stains.stain_set, random)
+            restaining = Restaining.random(self.stains.stain_set, random)
             # A narrow area alone would not show what is usual in this image.
             around = area.padded(_SAMPLE_SIDE // 2).at(self.scale)
             rgb = self.slide.read(around.clipped(self.slide.window()))
-            stains, densities = _fit(open_image(laboratory.version_of(rgb)), self.stains.stain_set)
+            stains, densities = _fit(open_image(restaining.apply(rgb)), self.stains.stain_set)
             mixing = _mixing(densities, stains.vectors)
-            return type(self)(self.slide, self.scale * zoom, stains, densities, mixing, laboratory)
+            return type(self)(self.slide, self.scale * zoom, stains, densities, mixing, restaining)
         vectors = unit(np.abs(self.stains.vectors + random.normal(0, _VECTOR_JITTER, (2, 3))))
         mixing = _mixing(self.tissue_densities, vectors)
         mixing *= np.exp(random.normal(0, _GAIN_JITTER, (3, 1)))

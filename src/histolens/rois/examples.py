@@ -9,7 +9,7 @@ from histolens.slides import Slide, Window
 
 
 @dataclass(frozen=True)
-class Truth:
+class GroundTruth:
     """What is known about one field, or one area of a slide."""
 
     slide: Slide
@@ -23,10 +23,10 @@ class Truth:
 
 @dataclass(frozen=True)
 class Example:
-    """A `Truth` that is loaded on demand, so that hundreds need not be in memory at once."""
+    """A `GroundTruth` that is loaded on demand, so that hundreds need not be in memory at once."""
 
     name: str
-    load: Callable[[], Truth]
+    load: Callable[[], GroundTruth]
     group: str | None = None
     """The patient or slide. A group is never split between training and testing."""
     magnification: float | None = None

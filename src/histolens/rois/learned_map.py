@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from histolens.common.progress import Progress, stage
-from histolens.rois.detector_input import View
+from histolens.rois.detector_input import DetectorInput
 from histolens.rois.features.pretrained import deep_features
 from histolens.rois.features.standard import Features, standard_features
 from histolens.rois.map_grids import regrid
@@ -19,10 +19,10 @@ DEEP_PATCHES = (14, 28)
 VOTES = (1, 2, 1)
 """How much the standard features count, and then each look of the pretrained model."""
 
-Source: TypeAlias = Callable[[View, Window, Progress], Features]
+FeatureSource: TypeAlias = Callable[[DetectorInput, Window, Progress], Features]
 
 
-def sources(features: str, model: str | None) -> list[Source]:
+def feature_sources(features: str, model: str | None) -> list[FeatureSource]:
     """Where the features of each of a detector's networks come from."""
     if features == "published":
         return []
@@ -31,11 +31,13 @@ def sources(features: str, model: str | None) -> list[Source]:
 
 
 def measure(
-    chosen: Sequence[Source], view: View, area: Window, progress: Progress
+    chosen: Sequence[FeatureSource], detector_input: DetectorInput, area: Window, progress: Progress
 ) -> Iterable[Features]:
     """The features of each source, one after another."""
     for done, source in enumerate(chosen):
-        yield source(view, area, stage(progress, done / len(chosen), (done + 1) / len(chosen)))
+        yield source(
+            detector_input, area, stage(progress, done / len(chosen), (done + 1) / len(chosen))
+        )
 
 
 def learned_map(

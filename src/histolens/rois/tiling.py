@@ -12,7 +12,7 @@ from histolens.rois.attention.itti import CONSPICUITIES
 from histolens.rois.decision import Decider, decision_halo
 from histolens.rois.detection import Analysis, Detection
 from histolens.rois.detection_settings import DetectionSettings
-from histolens.rois.detector_input import MAX_WHOLE_CELLS, View, sample_tiles
+from histolens.rois.detector_input import MAX_WHOLE_CELLS, DetectorInput, sample_tiles
 from histolens.rois.map_grids import CELL, coarsened, regrid
 from histolens.rois.maps import Maps
 from histolens.rois.roi_parameters import LEARNED
@@ -25,13 +25,13 @@ MAX_OVERVIEW_CELLS = 1280**2
 
 OnPartial: TypeAlias = Callable[[Window, np.ndarray], None]
 """Called with each finished part of the mask of a large area."""
-LearnedMap: TypeAlias = Callable[[View, Window, Progress], np.ndarray]
+LearnedMap: TypeAlias = Callable[[DetectorInput, Window, Progress], np.ndarray]
 
 _WIDEST_HALO, _LEARNED_HALO = 192, 48
 
 
 @dataclass(frozen=True)
-class Scan:
+class Tiling:
     """One detector at work on one area."""
 
     bottom_up: BottomUp
@@ -42,25 +42,25 @@ class Scan:
     warnings: tuple[str, ...]
 
     @property
-    def view(self) -> View:
+    def detector_input(self) -> DetectorInput:
         """The image."""
-        return self.bottom_up.view
+        return self.bottom_up.detector_input
 
     @property
     def cells(self) -> Window:
         """The area, on the grid of the maps."""
-        return self.area.at(self.view.cells.downsample).clipped(self.view.cells)
+        return self.area.at(self.detector_input.cells.downsample).clipped(self.detector_input.cells)
 
     @property
     def is_large(self) -> bool:
         """Whether only an overview of the maps can be kept."""
         return self.cells.size > MAX_WHOLE_CELLS
 
-    def sampled(self) -> list["Scan"]:
-        """This scan or, if it is large, a few small ones spread over the tissue."""
+    def sampled(self) -> list["Tiling"]:
+        """This tiling or, if it is large, a few small ones spread over the tissue."""
         if not self.is_large:
             return [self]
-        tiles = sample_tiles(self.view.slide, self.cells.downsample)[:4]
+        tiles = sample_tiles(self.detector_input.slide, self.cells.downsample)[:4]
         return [replace(self, area=tile.at(1.0).clipped(self.area)) for tile in tiles]
 
     def analyze(self, progress: Progress, halo: int = _WIDEST_HALO) -> Analysis:
@@ -100,7 +100,9 @@ class Scan:
             return maps
         # Far from the `core` that is decided, cells only shape regions, which follow intensity.
         near = core.padded(_LEARNED_HALO).clipped(cells) if core else cells
-        return maps.with_learned(regrid(self.learned(self.view, near, progress), near, cells))
+        return maps.with_learned(
+            regrid(self.learned(self.detector_input, near, progress), near, cells)
+        )
 
     def _tiles(self, area: Window, progress: Progress) -> Iterator[tuple[Window, Progress]]:
         """The part of each tile that is near tissue, and its share of the progress."""
@@ -109,7 +111,7 @@ class Scan:
             yield tile, stage(progress, done / len(tiles), (done + 1) / len(tiles))
 
     def _near_tissue(self, area: Window) -> list[Window]:
-        pieces = self.view.slide.tissue_tiles(TILE // 2, area.downsample)
+        pieces = self.detector_input.slide.tissue_tiles(TILE // 2, area.downsample)
         bounds: dict[tuple[int, int], list[Window]] = {}
         for piece in pieces:
             near = piece.padded(LUMEN_REACH).clipped(area)
@@ -127,14 +129,18 @@ class Scan:
         ]
 
     def _padded(self, cells: Window, halo: int) -> Window:
-        return cells.padded(halo).clipped(self.view.cells)
+        return cells.padded(halo).clipped(self.detector_input.cells)
 
     def _blank(self, area: Window) -> Maps:
         names = [*CONSPICUITIES, "itti", "entropy", *([LEARNED] if self.learned else [])]
         return Maps.blank(coarsened(area, MAX_OVERVIEW_CELLS) if self.is_large else area, names)
 
     def _mask_window(self) -> Window:
-        return self.area if self.view.slide.is_field else coarsened(self.cells, MAX_FIELD_PIXELS)
+        return (
+            self.area
+            if self.detector_input.slide.is_field
+            else coarsened(self.cells, MAX_FIELD_PIXELS)
+        )
 
     def _analysis(self, maps: Maps) -> Analysis:
         cell = CELL * round(maps.window.downsample / self.cells.downsample)
@@ -142,7 +148,7 @@ class Scan:
             Decider(maps, self.bottom_up.means, cell),
             self.cells.at(maps.window.downsample),
             self._mask_window(),
-            self.view.slide.shape,
+            self.detector_input.slide.shape,
             self.identity,
             self.warnings,
         )

@@ -11,7 +11,7 @@ from histolens.common.stored import Frozen, Stored
 from histolens.slides import open_image
 from histolens.slides.slide import TileOperation
 from histolens.stains.density import optical_density, transmitted
-from histolens.stains.ink_rules import MAX_PENS, PenRule
+from histolens.stains.ink_rules import MAX_INK_RULES, InkRule
 from histolens.stains.separation import DISPLAY_MAX_DENSITY, Separator
 from histolens.stains.vectors import Vector, White, are_distinct, unmixing
 
@@ -42,7 +42,7 @@ class Stain(Frozen):
     """The mean optical density of the tissue that is rich in this stain. None if there is none."""
 
 
-class Preview(Frozen):
+class ReferencePreview(Frozen):
     """What a reference looks like, for when its images are no longer at hand."""
 
     name: str
@@ -77,14 +77,14 @@ class StainModel(Stored):
     tissue_fraction: float = Field(default=0, ge=0, le=1)
     ink_fraction: float = Field(default=0, ge=0, le=1)
     """The share of the image in colours that these stains cannot make."""
-    pens: tuple[PenRule, ...] = Field(default=(), max_length=MAX_PENS)
-    """What tells this image's pen strokes from its tissue."""
+    pens: tuple[InkRule, ...] = Field(default=(), max_length=MAX_INK_RULES)
+    """What tells this image's ink lines from its tissue."""
     other_stain_set: str | None = None
     """The standard set that the tissue looks like, if it does not look like this one."""
     residual: float = 0
     """The root mean square optical density of tissue that the stains leave unexplained."""
     warnings: tuple[str, ...] = ()
-    preview: Preview | None = Field(default=None, repr=False)
+    preview: ReferencePreview | None = Field(default=None, repr=False)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

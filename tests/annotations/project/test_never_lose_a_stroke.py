@@ -130,9 +130,9 @@ def paint_until_killed(folder, reports):
 
     def report(document, _):
         assert not document.problem
-        if document.saved_sheet is not None:
+        if document.saved_snapshot is not None:
             saved = document.annotation.copy()
-            saved.sheet = document.saved_sheet
+            saved.snapshot = document.saved_snapshot
             reports.send((rows[document], painted_count(saved)))
 
     saver = Autosaver(report)

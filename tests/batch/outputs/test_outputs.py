@@ -17,7 +17,7 @@ import histolens as hl
 from histolens.batch import run_batch
 from histolens.batch.outputs.folder import OutputFolder
 from histolens.batch.outputs.naming import Names, folded, preferred_bases
-from histolens.batch.outputs.record import Record
+from histolens.batch.outputs.record import BatchRecord
 from tests.batch.cohorts import (
     cohort,
     field,
@@ -183,7 +183,7 @@ def test_a_record_that_cannot_be_trusted_is_refused(images, out, change, message
 @pytest.mark.parametrize("recorded", [False, True])
 def test_a_stop_while_an_output_is_replaced_leaves_no_stray(images, out, monkeypatch, recorded):
     normalize([images], out)
-    append = Record.append
+    append = BatchRecord.append
 
     def stop(record, entry):
         if recorded:
@@ -191,7 +191,7 @@ def test_a_stop_while_an_output_is_replaced_leaves_no_stray(images, out, monkeyp
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Record, "append", stop)
+        patch.setattr(BatchRecord, "append", stop)
         normalize([images], out, strength=0.5)
     normalize([images], out, strength=0.5)
     assert set(visible_files(out)) == {"a.png", "b.png", "sub/c.png", "report.csv", "report.html"}

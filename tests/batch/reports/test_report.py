@@ -8,7 +8,7 @@ import pytest
 import histolens as hl
 from histolens.batch import Recipe, methods_paragraph, run_batch
 from histolens.batch.outputs.folder import OutputFolder
-from histolens.batch.outputs.record import Entry, Findings
+from histolens.batch.outputs.record import ImageFacts, OutputRecord
 from histolens.batch.reports.batch_report import MOST_PICTURES, write_reports
 from histolens.batch.reports.colour_plot import MOST_DOTS, plot_colours
 from histolens.batch.summary import Outcome
@@ -58,7 +58,7 @@ def test_the_worst_come_first_also_when_skipped(tmp_path, out):
 
 def test_darker_is_up_and_bluer_is_right():
     colours = {"pink": (240, 190, 215), "blue": (90, 80, 170)}
-    (panel,) = plot_colours([(name, Findings(before=rgb)) for name, rgb in colours.items()])
+    (panel,) = plot_colours([(name, ImageFacts(before=rgb)) for name, rgb in colours.items()])
     dots = {dot.name: dot for dot in panel.dots}
     assert dots["blue"].x > dots["pink"].x
     assert dots["blue"].y < dots["pink"].y
@@ -68,8 +68,10 @@ def test_darker_is_up_and_bluer_is_right():
 def test_the_page_is_bounded_and_the_table_complete(out):
     outcomes = [Outcome(f"broken{number}.png", problem="Broken.") for number in range(2000)]
     for number in range(3000):
-        findings = Findings(doubt=number, before=(200, 150, number % 255), after=(200, 150, 190))
-        entry = Entry(task="normalize", source="", outputs={f"{number}": ""}, findings=findings)
+        findings = ImageFacts(doubt=number, before=(200, 150, number % 255), after=(200, 150, 190))
+        entry = OutputRecord(
+            task="normalize", source="", outputs={f"{number}": ""}, findings=findings
+        )
         outcomes.append(Outcome(f"{number}.png", entry))
     with OutputFolder.open(out, "normalize") as folder:
         table, path = write_reports("normalize", recipe(), outcomes, [], folder, out / "r.json")

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from histolens.common.errors import HistoLensError
-from histolens.plugin.display.lazy_pyramid import RGB, Level, Pyramid
+from histolens.plugin.display.lazy_pyramid import RGB, LazyLevel, LazyPyramid
 from histolens.plugin.display.rendering import TILE, UNREADABLE, RecentlyRead, Rendering
 from histolens.slides import Slide, Window, open_image
 from histolens.slides.phantom import he_phantom
@@ -24,12 +24,12 @@ def large():
 
 @given(st.one_of(INDEX, st.tuples(INDEX, INDEX), st.tuples(INDEX, st.just(...), st.just(1))))
 def test_a_level_indexes_like_an_array(key):
-    level = Level(Window.whole(PIXELS.shape), (3,), lambda window: PIXELS[window.slices])
+    level = LazyLevel(Window.whole(PIXELS.shape), (3,), lambda window: PIXELS[window.slices])
     np.testing.assert_array_equal(level[key], PIXELS[key], strict=True)
 
 
 def test_a_level_can_be_duplicated(large):
-    levels = Pyramid(Rendering(large, UNCHANGED, print)).data(RGB)
+    levels = LazyPyramid(Rendering(large, UNCHANGED, print)).data(RGB)
     np.testing.assert_array_equal(np.asarray(copy.deepcopy(levels)[0]), large.read())
 
 

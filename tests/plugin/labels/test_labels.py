@@ -283,7 +283,7 @@ def test_a_slide_is_painted_on_the_overview_and_in_detail(user, session, tools, 
     session.go_to(session.slide.window())
     for _ in range(5):
         user.click(tools, "Undo")
-    assert not editor.annotation.sheet.tiles and not editor.layer.data.any()
+    assert not editor.annotation.snapshot.tiles and not editor.layer.data.any()
 
 
 def test_zooming_does_not_shift_an_unfinished_polygon(user, qtbot, session, tools, editor):

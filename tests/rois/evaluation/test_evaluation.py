@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from histolens import Cancelled, HistoLensError, open_image
-from histolens.rois import Example, TrainingSet, Truth, evaluate
+from histolens.rois import Example, GroundTruth, TrainingSet, evaluate
 from histolens.rois.evaluation.evaluation_report import OUTCOME_COLOURS, agreement_overlay
 from histolens.rois.evaluation.scores import EVERYTHING, ITTI, METHODS, OURS, ImageScore, summarize
 from histolens.rois.metrics import Agreement
@@ -16,7 +16,7 @@ from histolens.slides.phantom import he_phantom
 def example(seed, name, group, magnification=None, known=True):
     phantom = he_phantom((224, 256), seed)
     slide = open_image(phantom.image)
-    truth = Truth(slide, slide.window(), phantom.roi, np.full(slide.shape, known))
+    truth = GroundTruth(slide, slide.window(), phantom.roi, np.full(slide.shape, known))
     return Example(name, lambda: truth, group, magnification)
 
 
@@ -134,6 +134,6 @@ def test_the_overlay_shows_each_outcome_in_its_colour():
         np.array([cells], bool).repeat(10, 0).repeat(10, 1)
         for cells in ([1, 1, 0, 0, 1], [1, 0, 1, 0, 1], [1, 1, 1, 1, 0])
     )
-    picture = agreement_overlay(Truth(slide, slide.window(), roi, known), mask)
+    picture = agreement_overlay(GroundTruth(slide, slide.window(), roi, known), mask)
     tints = [[(100 + part) // 2 for part in colour] for colour in OUTCOME_COLOURS.values()]
     assert picture[5, 5::10].tolist() == [*tints, [100] * 3, [216] * 3]

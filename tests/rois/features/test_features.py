@@ -9,7 +9,7 @@ from scipy.ndimage import map_coordinates
 from histolens import Window, open_image
 from histolens.common.progress import no_progress
 from histolens.rois.decision import guided_filter
-from histolens.rois.detector_input import View
+from histolens.rois.detector_input import DetectorInput
 from histolens.rois.features import texture
 from histolens.rois.features.standard import Features, standard_features
 from histolens.rois.map_grids import regrid
@@ -18,8 +18,8 @@ from tests.rois.detectors import phantom
 
 
 def features_of(image):
-    view = View.of(open_image(image), 1.0)
-    return standard_features(view, view.cells, no_progress)
+    detector_input = DetectorInput.of(open_image(image), 1.0)
+    return standard_features(detector_input, detector_input.cells, no_progress)
 
 
 @given(st.integers(-20, 60), st.integers(-20, 60), st.sampled_from([1, 1.5, 2, 4]))
@@ -49,9 +49,11 @@ def test_curvatures_are_the_eigenvalues_of_the_hessian():
 
 
 def test_features_do_not_depend_on_which_way_up_the_tissue_lies():
-    view = View.of(open_image(phantom(0).image), 1.0)
-    turned = replace(view, slide=open_image(np.rot90(phantom(0).image)))
-    first, second = (standard_features(each, each.cells, no_progress) for each in (view, turned))
+    detector_input = DetectorInput.of(open_image(phantom(0).image), 1.0)
+    turned = replace(detector_input, slide=open_image(np.rot90(phantom(0).image)))
+    first, second = (
+        standard_features(each, each.cells, no_progress) for each in (detector_input, turned)
+    )
     for ours, theirs in zip(first.levels, second.levels, strict=True):
         np.testing.assert_allclose(np.rot90(ours, axes=(1, 2)), theirs, atol=0.01)
 

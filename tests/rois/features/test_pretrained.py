@@ -4,7 +4,7 @@ import pytest
 from histolens import HistoLensError, Window, open_image, train_detector
 from histolens.common.progress import no_progress
 from histolens.rois import Detector, roi_parameters
-from histolens.rois.detector_input import View
+from histolens.rois.detector_input import DetectorInput
 from histolens.rois.features import pretrained
 from tests.rois.detectors import dice, phantom
 
@@ -41,10 +41,10 @@ def test_a_model_can_come_from_a_folder(tiny_model):
 
 @needs_extra
 def test_tokens_do_not_depend_on_the_window(tiny_model):
-    view = View.of(open_image(phantom(5, (768, 768)).image), 1.0)
+    detector_input = DetectorInput.of(open_image(phantom(5, (768, 768)).image), 1.0)
     whole, part = (
-        pretrained.deep_features(str(tiny_model), 14, view, area, no_progress)
-        for area in (view.cells, Window(300, 350, 500, 700))
+        pretrained.deep_features(str(tiny_model), 14, detector_input, area, no_progress)
+        for area in (detector_input.cells, Window(300, 350, 500, 700))
     )
     assert np.array_equal(part.levels[0], whole.levels[0][:, *part.window.slices])
 

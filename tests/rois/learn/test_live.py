@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from histolens import open_image
-from histolens.rois import Detector, LiveLearner, Truth
+from histolens.rois import Detector, GroundTruth, LiveLearner
 from tests.rois.detectors import dice, phantom, trained
 from tests.rois.fields import Field, strokes_needed
 
 FIELD = phantom(4)
 SLIDE = open_image(FIELD.image)
-NOTHING = Truth(SLIDE, SLIDE.window(), FIELD.roi, np.zeros_like(FIELD.roi))
+NOTHING = GroundTruth(SLIDE, SLIDE.window(), FIELD.roi, np.zeros_like(FIELD.roi))
 
 
 def test_without_strokes_it_is_the_detector():
@@ -43,7 +43,7 @@ def test_rejecting_one_roi_leaves_distant_ones():
     slide, stroke = open_image(field.image), np.zeros_like(field.roi)
     stroke[200:208, :300] = field.roi[200:208, :300]
     before = Detector.builtin().detect(slide).mask
-    truth = Truth(slide, slide.window(), ~stroke, stroke)
+    truth = GroundTruth(slide, slide.window(), ~stroke, stroke)
     after = LiveLearner(Detector.builtin(), slide).update(truth).mask
     assert after[stroke].mean() < 0.05 < before[stroke].mean()
     assert dice(after[:, 1100:], before[:, 1100:]) > 0.85
@@ -60,4 +60,4 @@ def test_a_fully_marked_field_is_reproduced_and_undone_strokes_are_forgotten():
 def test_a_stroke_on_bare_glass_marks_nothing(shape):
     slide, marks = open_image(np.full((*shape, 3), 255, np.uint8)), np.ones(shape, bool)
     learner = LiveLearner(Detector.builtin(), slide)
-    assert not learner.update(Truth(slide, slide.window(), marks, marks)).mask.any()
+    assert not learner.update(GroundTruth(slide, slide.window(), marks, marks)).mask.any()

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from histolens import Cancelled, HistoLensError, Window, open_image, train_detector
-from histolens.rois import Detector, Example, TrainingSet, Truth, evaluate, train_on_examples
+from histolens.rois import Detector, Example, GroundTruth, TrainingSet, evaluate, train_on_examples
 from histolens.rois.learn import samples
 from histolens.rois.learn.array_examples import examples_from_arrays
 from histolens.rois.learn.tuning import REGIONS_STAGE, WEIGHTS_STAGE
@@ -51,7 +51,7 @@ def test_an_area_of_a_slide_trains_on_its_own_grid(monkeypatch):
     field = phantom(5, (768, 768))
     window = Window(30, 41, 150, 180, 4.0)
     roi = field.roi[2::4, 2::4][window.slices]
-    truth = Truth(open_image(field.image), window, roi, np.ones_like(roi))
+    truth = GroundTruth(open_image(field.image), window, roi, np.ones_like(roi))
     detector = train_on_examples([Example("area", lambda: truth)])
     assert dice(detector.detect(field.image).mask, field.roi) > 0.92
 
@@ -105,8 +105,8 @@ def test_a_subset_trains_as_if_the_rest_did_not_exist():
 
 def test_what_is_kept_of_the_examples_has_a_fixed_budget():
     for count in 1, 50, 500, 5000:
-        sides = samples.probe_sides([f"patient {at % 40}" for at in range(count)])
-        assert 0 < sum(side**2 for side in sides) <= samples.MAX_PROBE_CELLS
+        sides = samples.crop_sides([f"patient {at % 40}" for at in range(count)])
+        assert 0 < sum(side**2 for side in sides) <= samples.MAX_CROP_CELLS
         assert len({at % 40 for at, side in enumerate(sides) if side}) == min(count, 40)
 
 

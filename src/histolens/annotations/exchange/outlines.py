@@ -26,7 +26,7 @@ _OVERHANG = 0.2
 _EXCLUSIONS = frozenset({"_2", "exclusion", "exclusions", "exclude", "ignore*", "not roi"})
 
 
-class Scan(Protocol):
+class ImageGeometry(Protocol):
     """As much of a `Slide` as placing outlines on it takes."""
 
     @property
@@ -151,7 +151,7 @@ class Outlines:
         """The outlines after a 3×3 affine map of (x, y, 1)."""
         return replace(self, polygons=self.polygons.transformed(matrix))
 
-    def on(self, slide: Scan) -> "Outlines":
+    def on(self, slide: ImageGeometry) -> "Outlines":
         """The outlines in the pixels of `slide`, allowing for its scanner's bounds offset."""
         row, column = slide.offset
         placed, remarks = self, self.remarks

@@ -8,7 +8,7 @@ import numpy as np
 
 from histolens.annotations.labels.history import History
 from histolens.annotations.labels.runs import Runs
-from histolens.annotations.labels.snapshot import Area, Sheet, covered
+from histolens.annotations.labels.snapshot import Area, Snapshot, covered
 from histolens.annotations.labels.stamps import Stamp, StampTable, login_name
 from histolens.annotations.labels.states import (
     BY_HAND,
@@ -27,7 +27,7 @@ from histolens.annotations.labels.tiles import (
     uniform_tile,
 )
 from histolens.common.errors import HistoLensError
-from histolens.rois.examples import Truth
+from histolens.rois.examples import GroundTruth
 from histolens.slides.geometry import Window
 from histolens.slides.grids import resampled_mask
 from histolens.slides.slide import Slide
@@ -54,7 +54,7 @@ class Annotation:
     def __init__(self, image_shape: tuple[int, ...], downsample: float = 1.0) -> None:
         self.image_shape = int(image_shape[0]), int(image_shape[1])
         self.annotator = login_name()
-        self.sheet = Sheet(Window.whole(self.image_shape, float(downsample)))
+        self.snapshot = Snapshot(Window.whole(self.image_shape, float(downsample)))
         """The content at this moment. Each edit replaces it."""
         self.stamps = StampTable()
         self.history = History()
@@ -78,7 +78,7 @@ class Annotation:
     @property
     def window(self) -> Window:
         """The whole grid."""
-        return self.sheet.grid
+        return self.snapshot.grid
 
     @property
     def downsample(self) -> float:
@@ -88,13 +88,13 @@ class Annotation:
     @property
     def is_finished(self) -> bool:
         """Whether it has been saved as ground truth, with no reviewed area waiting for that."""
-        areas = self.sheet.areas
+        areas = self.snapshot.areas
         return bool(areas) and all(area.is_finished for area in areas)
 
     @property
     def has_work(self) -> bool:
         """Whether it holds anything that detection could not give again."""
-        return bool(self.sheet.areas or self.sheet.keys_with(BY_HAND))
+        return bool(self.snapshot.areas or self.snapshot.keys_with(BY_HAND))
 
     def __len__(self) -> int:
         """The number of ROIs. Cells that touch at a corner are one ROI."""
@@ -107,12 +107,12 @@ class Annotation:
     def copy(self) -> "Annotation":
         """The labels as they are now, without their undo steps. It costs next to nothing."""
         copy = Annotation(self.image_shape)
-        copy.annotator, copy.sheet, copy.stamps = self.annotator, self.sheet, self.stamps
+        copy.annotator, copy.snapshot, copy.stamps = self.annotator, self.snapshot, self.stamps
         return copy
 
     def states(self, window: Window | None = None) -> np.ndarray:
         """The `State` of each cell."""
-        return self.sheet.states(window or self.window)
+        return self.snapshot.states(window or self.window)
 
     def roi(self, window: Window | None = None) -> np.ndarray:
         """Which cells are shown as ROI: drawn, accepted or proposed."""
@@ -120,8 +120,8 @@ class Annotation:
 
     def roi_windows(self) -> list[Window]:
         """The tiles that hold ROI."""
-        sheet = self.sheet
-        return [sheet.window_of(key) for key in sheet.keys_with(SHOWN_AS_ROI)]
+        snapshot = self.snapshot
+        return [snapshot.window_of(key) for key in snapshot.keys_with(SHOWN_AS_ROI)]
 
     def to_mask(self, shape: tuple[int, ...] | None = None) -> np.ndarray:
         """`roi` of the whole image, stretched to `shape` (default: the annotation's own grid)."""
@@ -130,19 +130,23 @@ class Annotation:
             raise HistoLensError(f"A mask of {columns:,} × {rows:,} pixels is too large to make.")
         if (rows, columns) == self.window.shape:
             return self.roi()
-        return is_in(self.sheet.stretched(self.image_shape, (rows, columns)), SHOWN_AS_ROI)
+        return is_in(self.snapshot.stretched(self.image_shape, (rows, columns)), SHOWN_AS_ROI)
 
     def provenance(self, row: int, column: int) -> tuple[State, Stamp]:
         """The state of a full-resolution pixel, and who set it when."""
-        sheet, pixel = self.sheet, Window(row, column, row + 1, column + 1)
-        return State(sheet.states(pixel).item()), self.stamps.all()[sheet.stamps(pixel).item()]
+        snapshot, pixel = self.snapshot, Window(row, column, row + 1, column + 1)
+        return State(snapshot.states(pixel).item()), self.stamps.all()[
+            snapshot.stamps(pixel).item()
+        ]
 
-    def truth(self, slide: Slide, window: Window | None = None) -> Truth:
+    def truth(self, slide: Slide, window: Window | None = None) -> GroundTruth:
         """What trains: the strokes, and everything in areas saved as ground truth."""
-        sheet, window = self.sheet, window or self.window
-        states = sheet.states(window)
-        known = is_in(states, TAUGHT) | covered(sheet.finished_windows, window)
-        return Truth(slide, window, is_in(states, TRUE_ROI), known & (states != State.IGNORED))
+        snapshot, window = self.snapshot, window or self.window
+        states = snapshot.states(window)
+        known = is_in(states, TAUGHT) | covered(snapshot.finished_windows, window)
+        return GroundTruth(
+            slide, window, is_in(states, TRUE_ROI), known & (states != State.IGNORED)
+        )
 
     def mark(
         self,
@@ -159,25 +163,25 @@ class Annotation:
         mask = _checked(mask, window)
         stamp = self.stamps.now(self.annotator, source)
 
-        def marked(sheet: Sheet, key: Key, part: Window) -> Tile:
+        def marked(snapshot: Snapshot, key: Key, part: Window) -> Tile:
             if not mask[window.clipped(part).slices_in(window)].any():
-                return sheet.tile(key)
+                return snapshot.tile(key)
             cells = resampled_mask(mask, window, part)
             count = np.count_nonzero(cells)
             if count in (0, SIDE * SIDE):
-                return uniform_tile(state, stamp) if count else sheet.tile(key)
+                return uniform_tile(state, stamp) if count else snapshot.tile(key)
 
             def paint(states: np.ndarray, stamps: np.ndarray, _: Window) -> None:
                 np.copyto(states, np.uint8(state), where=cells)
                 np.copyto(stamps, np.uint16(stamp), where=cells)
 
-            return sheet.rewritten_tile(key, part, paint)
+            return snapshot.rewritten_tile(key, part, paint)
 
         with self._lock:
-            sheet = self.sheet
+            snapshot = self.snapshot
             parts = tile_parts(self._on_grid(window))
-            tiles = {key: marked(sheet, key, part) for key, part in parts}
-            return self._commit("edit", sheet.with_tiles(tiles), amend)
+            tiles = {key: marked(snapshot, key, part) for key, part in parts}
+            return self._commit("edit", snapshot.with_tiles(tiles), amend)
 
     def propose(self, detection: Proposal, detector: str = "", *, amend: bool = False) -> bool:
         """Replace the proposal in the detection's window. Hand edits and ground truth stay."""
@@ -185,7 +189,7 @@ class Annotation:
         mask = _checked(detection.mask, window)
         stamp = self.stamps.index(Stamp(source=detector))
         # Unlocked, since a slide takes long: strokes made meanwhile win in the merge below.
-        before = self.sheet
+        before = self.snapshot
         finished = before.finished_windows
         everywhere = np.broadcast_to(True, window.shape)
 
@@ -208,16 +212,16 @@ class Annotation:
         with self._lock:
             if self.window != before.grid:
                 return self.propose(detection, detector, amend=amend)
-            merged = after if self.sheet is before else self.sheet.merged(before, after)
+            merged = after if self.snapshot is before else self.snapshot.merged(before, after)
             return self._commit("detection", merged, amend)
 
     def review(self, window: Window) -> bool:
         """Mark an area of a slide as reviewed, so that `finish` makes it ground truth."""
         with self._lock:
-            sheet, window = self.sheet, self._on_grid(window)
-            if not window.size or any(window.clipped(a.window) == window for a in sheet.areas):
+            snapshot, window = self.snapshot, self._on_grid(window)
+            if not window.size or any(window.clipped(a.window) == window for a in snapshot.areas):
                 return False
-            return self._commit("review", replace(sheet, areas=sheet.areas | {Area(window)}))
+            return self._commit("review", replace(snapshot, areas=snapshot.areas | {Area(window)}))
 
     def finish(self, window: Window | None = None) -> bool:
         """Accept what is shown in the reviewed areas, and in `window`, as ground truth."""
@@ -233,40 +237,40 @@ class Annotation:
                 proposed &= ~same
 
         with self._lock:
-            sheet = self.sheet
-            waiting = {area.window for area in sheet.areas if not area.is_finished}
+            snapshot = self.snapshot
+            waiting = {area.window for area in snapshot.areas if not area.is_finished}
             if window is not None:
-                waiting |= {self._on_grid(window)} - set(sheet.finished_windows)
-            areas = {area for area in sheet.areas if area.is_finished}
+                waiting |= {self._on_grid(window)} - set(snapshot.finished_windows)
+            areas = {area for area in snapshot.areas if area.is_finished}
             for reviewed in waiting:
-                sheet = sheet.rewritten(reviewed, State.PROPOSED, accept)
+                snapshot = snapshot.rewritten(reviewed, State.PROPOSED, accept)
                 areas.add(Area(reviewed, self.stamps.now(self.annotator)))
-            return self._commit("ground truth", replace(sheet, areas=frozenset(areas)))
+            return self._commit("ground truth", replace(snapshot, areas=frozenset(areas)))
 
     def reopen(self, window: Window | None = None) -> bool:
         """Withdraw the reviewed areas that touch `window`: what was accepted is proposed again."""
         with self._lock:
-            sheet, window = self.sheet, window or self.window
-            withdrawn = {area for area in sheet.areas if area.window.clipped(window).size}
-            sheet = replace(sheet, areas=sheet.areas - withdrawn)
-            kept = sheet.finished_windows
+            snapshot, window = self.snapshot, window or self.window
+            withdrawn = {area for area in snapshot.areas if area.window.clipped(window).size}
+            snapshot = replace(snapshot, areas=snapshot.areas - withdrawn)
+            kept = snapshot.finished_windows
 
             def unaccept(states: np.ndarray, _: np.ndarray, part: Window) -> None:
                 states[(states == State.ACCEPTED) & ~covered(kept, part)] = State.PROPOSED
 
             for area in withdrawn:
-                sheet = sheet.rewritten(area.window, State.ACCEPTED, unaccept)
-            return self._commit("reopening", sheet)
+                snapshot = snapshot.rewritten(area.window, State.ACCEPTED, unaccept)
+            return self._commit("reopening", snapshot)
 
     def undo(self) -> None:
         """Take back the last step, if there is one."""
         with self._lock:
-            self.sheet = self.history.undo(self.sheet)
+            self.snapshot = self.history.undo(self.snapshot)
 
     def redo(self) -> None:
         """Repeat the last step that was undone, if there is one."""
         with self._lock:
-            self.sheet = self.history.redo(self.sheet)
+            self.snapshot = self.history.redo(self.snapshot)
 
     def restore(self, other: "Annotation") -> bool:
         """Replace everything by another annotation of this image, as one step."""
@@ -278,38 +282,38 @@ class Annotation:
         with self._lock:
             if before.stamps is not self.stamps:
                 return False
-            base, edited = (copy.sheet.regridded(self.window) for copy in (before, after))
-            return self._commit(name, self.sheet.merged(base, edited))
+            base, edited = (copy.snapshot.regridded(self.window) for copy in (before, after))
+            return self._commit(name, self.snapshot.merged(base, edited))
 
-    def merge(self, other: "Annotation", base: Sheet | None = None) -> Sheet:
+    def merge(self, other: "Annotation", base: Snapshot | None = None) -> Snapshot:
         """Take in the edits that led from `base` (default: no labels) to `other`, beyond undo.
 
         Returns the content of `other`, to be the `base` of a later merge.
         """
         with self._lock:
             if not (self.has_work or self.history.next_redo) and other.window != self.window:
-                self.sheet, self.history = Sheet(other.window), History()
+                self.snapshot, self.history = Snapshot(other.window), History()
             theirs = self._translated(other)
-            base = (base or Sheet(self.window)).regridded(self.window)
-            self.sheet = self.sheet.merged(base, theirs)
+            base = (base or Snapshot(self.window)).regridded(self.window)
+            self.snapshot = self.snapshot.merged(base, theirs)
             return theirs
 
-    def _translated(self, other: "Annotation") -> Sheet:
+    def _translated(self, other: "Annotation") -> Snapshot:
         if other.image_shape != self.image_shape:
             raise HistoLensError(
                 f"These labels are for an image of {other.image_shape[1]} × {other.image_shape[0]} "
                 f"pixels, not {self.image_shape[1]} × {self.image_shape[0]}."
             )
-        sheet = other.sheet
-        return sheet.restamped(self.stamps.indices(other.stamps.all())).regridded(self.window)
+        snapshot = other.snapshot
+        return snapshot.restamped(self.stamps.indices(other.stamps.all())).regridded(self.window)
 
     def _on_grid(self, window: Window) -> Window:
         return window.at(self.downsample).clipped(self.window)
 
-    def _commit(self, name: str, sheet: Sheet, amend: bool = False) -> bool:
-        changed = self.history.record(name, self.sheet, sheet, amend=amend)
+    def _commit(self, name: str, snapshot: Snapshot, amend: bool = False) -> bool:
+        changed = self.history.record(name, self.snapshot, snapshot, amend=amend)
         if changed:
-            self.sheet = sheet
+            self.snapshot = snapshot
         return changed
 
 

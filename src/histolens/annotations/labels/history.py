@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 
-from histolens.annotations.labels.snapshot import Sheet
+from histolens.annotations.labels.snapshot import Snapshot
 
 MAX_STEPS = 200
 
@@ -13,7 +13,7 @@ class Step:
     """What one undo takes back."""
 
     name: str
-    changes: list[tuple[Sheet, Sheet]]
+    changes: list[tuple[Snapshot, Snapshot]]
     """The tiles that each edit touched, before and after it."""
     is_undone: bool = False
 
@@ -40,7 +40,7 @@ class History:
         """The step that `undo` would take back."""
         return self._done[-1] if self._done else None
 
-    def record(self, name: str, before: Sheet, after: Sheet, *, amend: bool) -> bool:
+    def record(self, name: str, before: Snapshot, after: Snapshot, *, amend: bool) -> bool:
         """Add an edit as a new step, or to the last one. False if it changed nothing."""
         keys = before.differing_keys(after)
         if not keys and before.areas == after.areas:
@@ -52,20 +52,20 @@ class History:
         self._done[-1].changes.append((before.only(keys), after.only(keys)))
         return True
 
-    def undo(self, sheet: Sheet) -> Sheet:
-        """`sheet` without the last step."""
+    def undo(self, snapshot: Snapshot) -> Snapshot:
+        """`snapshot` without the last step."""
         if self._done:
             self._undone.append(self._done.pop())
             self._undone[-1].is_undone = True
             for before, after in reversed(self._undone[-1].changes):
-                sheet = sheet.merged(after, before)
-        return sheet
+                snapshot = snapshot.merged(after, before)
+        return snapshot
 
-    def redo(self, sheet: Sheet) -> Sheet:
-        """`sheet` with the last step that was undone."""
+    def redo(self, snapshot: Snapshot) -> Snapshot:
+        """`snapshot` with the last step that was undone."""
         if self._undone:
             self._done.append(self._undone.pop())
             self._done[-1].is_undone = False
             for before, after in self._done[-1].changes:
-                sheet = sheet.merged(before, after)
-        return sheet
+                snapshot = snapshot.merged(before, after)
+        return snapshot

@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
 from histolens.annotations.labels.annotation import Annotation
-from histolens.annotations.labels.snapshot import Area, Sheet
+from histolens.annotations.labels.snapshot import Area, Snapshot
 from histolens.annotations.labels.stamps import MAX_STAMPS, Stamp
 from histolens.annotations.labels.states import State
 from histolens.annotations.labels.tiles import Tile, tile_window
@@ -56,11 +56,11 @@ class _LabelsFile(Stored):
 
 def encode(annotation: Annotation) -> bytes:
     """The content of the file. Tiles are already compressed, so this is quick."""
-    sheet = annotation.sheet
-    areas = sorted((w.top, w.left, w.bottom, w.right, stamp) for w, stamp in sheet.areas)
+    snapshot = annotation.snapshot
+    areas = sorted((w.top, w.left, w.bottom, w.right, stamp) for w, stamp in snapshot.areas)
     return _LabelsFile(
         image_shape=annotation.image_shape,
-        downsample=sheet.grid.downsample,
+        downsample=snapshot.grid.downsample,
         stamps=annotation.stamps.all(),
         reviewed=tuple(
             _StoredArea(top=top, left=left, bottom=bottom, right=right, stamp=stamp)
@@ -68,7 +68,7 @@ def encode(annotation: Annotation) -> bytes:
         ),
         tiles=tuple(
             _StoredTile(row=row, column=column, states=t.packed_states, stamps=t.packed_stamps)
-            for (row, column), t in sorted(sheet.tiles.items())
+            for (row, column), t in sorted(snapshot.tiles.items())
         ),
     ).to_bytes()
 
@@ -93,7 +93,7 @@ def decode(content: bytes, name: str) -> Annotation:
         Area(Window(a.top, a.left, a.bottom, a.right, grid.downsample).clipped(grid), a.stamp)
         for a in stored.reviewed
     )
-    annotation.sheet = Sheet(grid, areas=areas).with_tiles(tiles)
+    annotation.snapshot = Snapshot(grid, areas=areas).with_tiles(tiles)
     return annotation
 
 

@@ -38,8 +38,8 @@ class Area(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """Sparse tiles and reviewed areas on one grid. A sheet never changes."""
+class Snapshot:
+    """Sparse tiles and reviewed areas on one grid. A snapshot never changes."""
 
     grid: Window
     tiles: Tiles = field(default_factory=dict)
@@ -80,8 +80,8 @@ class Sheet:
         )
         return sample_states(self.tiles, rows, columns)
 
-    def with_tiles(self, changed: Mapping[Key, Tile]) -> "Sheet":
-        """This sheet with some tiles replaced. Blank ones are dropped."""
+    def with_tiles(self, changed: Mapping[Key, Tile]) -> "Snapshot":
+        """This snapshot with some tiles replaced. Blank ones are dropped."""
         tiles = {**self.tiles, **changed}
         for key, tile in changed.items():
             if tile.kinds == {State.UNMARKED}:
@@ -96,8 +96,8 @@ class Sheet:
         rewrite(states[cells], stamps[cells], part)
         return Tile.pack(states, stamps)
 
-    def rewritten(self, window: Window, state: State, rewrite: Rewrite) -> "Sheet":
-        """This sheet after `rewrite` has been at each tile in `window` that holds `state`."""
+    def rewritten(self, window: Window, state: State, rewrite: Rewrite) -> "Snapshot":
+        """This snapshot after `rewrite` has been at each tile in `window` that holds `state`."""
         return self.with_tiles(
             {
                 key: self.rewritten_tile(key, part, rewrite)
@@ -106,7 +106,7 @@ class Sheet:
             }
         )
 
-    def differing_keys(self, other: "Sheet") -> list[Key]:
+    def differing_keys(self, other: "Snapshot") -> list[Key]:
         """The tiles that are not the same in `other`."""
         return [
             key
@@ -114,14 +114,14 @@ class Sheet:
             if (own := self.tiles.get(key)) is not (rival := other.tiles.get(key)) and own != rival
         ]
 
-    def only(self, keys: Iterable[Key]) -> "Sheet":
-        """This sheet without its other tiles."""
+    def only(self, keys: Iterable[Key]) -> "Snapshot":
+        """This snapshot without its other tiles."""
         return replace(self, tiles={key: self.tiles[key] for key in keys if key in self.tiles})
 
-    def merged(self, base: "Sheet", theirs: "Sheet") -> "Sheet":
-        """This sheet with the edits that led from `base` to `theirs`.
+    def merged(self, base: "Snapshot", theirs: "Snapshot") -> "Snapshot":
+        """This snapshot with the edits that led from `base` to `theirs`.
 
-        Where both changed a cell, this sheet's value stands unless theirs has more authority.
+        Where both changed a cell, this snapshot's value stands unless theirs has more authority.
         """
         tiles = {
             key: _merged_tile(base.tile(key), self.tile(key), theirs.tile(key))
@@ -133,17 +133,17 @@ class Sheet:
             merged = merged.rewritten(window, State.PROPOSED, _withdraw_proposals)
         return merged
 
-    def restamped(self, new_stamps: np.ndarray) -> "Sheet":
-        """This sheet with each stamp `i` replaced by `new_stamps[i]`."""
+    def restamped(self, new_stamps: np.ndarray) -> "Snapshot":
+        """This snapshot with each stamp `i` replaced by `new_stamps[i]`."""
         if np.array_equal(new_stamps, np.arange(len(new_stamps))):
             return self
-        return Sheet(
+        return Snapshot(
             self.grid,
             {k: Tile.pack(t.states(), new_stamps[t.stamps()]) for k, t in self.tiles.items()},
             frozenset(Area(area.window, int(new_stamps[area.stamp])) for area in self.areas),
         )
 
-    def regridded(self, grid: Window) -> "Sheet":
+    def regridded(self, grid: Window) -> "Snapshot":
         """The same labels at another resolution."""
         if grid == self.grid:
             return self
@@ -154,10 +154,12 @@ class Sheet:
         def moved(window: Window) -> Window:
             return window.at(grid.downsample).clipped(grid)
 
-        sheet = Sheet(grid, areas=frozenset(Area(moved(a.window), a.stamp) for a in self.areas))
+        snapshot = Snapshot(
+            grid, areas=frozenset(Area(moved(a.window), a.stamp) for a in self.areas)
+        )
         keys = {key for old in self.tiles for key, _ in tile_parts(moved(self.window_of(old)))}
-        return sheet.with_tiles(
-            {key: sheet.rewritten_tile(key, sheet.window_of(key), copy) for key in keys}
+        return snapshot.with_tiles(
+            {key: snapshot.rewritten_tile(key, snapshot.window_of(key), copy) for key in keys}
         )
 
     def _cells_under(self, window: Window) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from histolens.annotations.labels.annotation import Annotation
-from histolens.annotations.labels.snapshot import Sheet
+from histolens.annotations.labels.snapshot import Snapshot
 from histolens.annotations.project import importing, recovery
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project import Project
@@ -40,7 +40,7 @@ class Document:
         """Why the last `sync` failed."""
         self.is_rescued = False
         """Whether, after that failure, the recovery folder took the labels."""
-        self.saved_sheet: Sheet | None = None
+        self.saved_snapshot: Snapshot | None = None
         """The labels that were last known to be on disk."""
         self._home: LabelStore | None = None
         self._spare: LabelStore | None = None
@@ -51,7 +51,9 @@ class Document:
     @property
     def is_saved(self) -> bool:
         """Whether every edit so far is on disk."""
-        return self.saved_sheet is self.annotation.sheet and not (self._joining or self._deferred)
+        return self.saved_snapshot is self.annotation.snapshot and not (
+            self._joining or self._deferred
+        )
 
     @property
     def entry(self) -> Entry | None:
@@ -114,7 +116,7 @@ class Document:
         return notices
 
     def _sync(self, notices: list[str]) -> None:
-        content, project, is_first = self.identify(), self.project, self.saved_sheet is None
+        content, project, is_first = self.identify(), self.project, self.saved_snapshot is None
         if is_first and self._spare is None and self._home is None:
             self._recover(content, notices)
         if project is not None:
@@ -125,15 +127,15 @@ class Document:
                 notices += _changed_file_notices(project, self.slide)
         entry = self.entry
         if project is None or entry is None:
-            self.saved_sheet = self._save_spare()
+            self.saved_snapshot = self._save_spare()
             return
         is_new = self._home is None
         self._home = home = self._home or LabelStore(project, entry.id, self.annotation)
         restoring = self._restoring
         if is_new and not restoring:
             home.pull()
-        sheet = self.annotation.sheet
-        if restoring or not home.holds(sheet):
+        snapshot = self.annotation.snapshot
+        if restoring or not home.holds(snapshot):
             merged = home.push(restoring=restoring)
             self._restoring &= not restoring
         else:
@@ -144,7 +146,7 @@ class Document:
         if self._spare and (spare_entry := self._spare.project.find(self._spare.image_id)):
             recovery.discard(self._spare.project, spare_entry)
         self._spare = None
-        self.saved_sheet = self._sheet_held_by(home)
+        self.saved_snapshot = self._snapshot_held_by(home)
 
     def _recover(self, content: str, notices: list[str]) -> None:
         """A damaged recovery folder must not keep the project from being saved."""
@@ -169,10 +171,10 @@ class Document:
             self.content = image_id
         self._joining = False
 
-    def _save_spare(self) -> Sheet | None:
+    def _save_spare(self) -> Snapshot | None:
         """A proposal alone is not worth keeping, nor a patient's pixels for its sake."""
         if self._spare is None and not self.annotation.has_work:
-            return self.annotation.sheet
+            return self.annotation.snapshot
         content, kept = self.identify(), Project.create(self._recovery_folder)
         entry = kept.find(content) or importing.entry_for(kept, self.slide, content)
         self._spare = self._spare or LabelStore(kept, entry.id, self.annotation)
@@ -183,11 +185,11 @@ class Document:
         if not entry.paths and self.slide.is_field:
             importing.store_pixels(kept, entry, self.slide)
         self._describe(kept, entry)
-        return self._sheet_held_by(self._spare)
+        return self._snapshot_held_by(self._spare)
 
-    def _sheet_held_by(self, store: LabelStore) -> Sheet | None:
-        sheet = self.annotation.sheet
-        return sheet if store.holds(sheet) else self.saved_sheet
+    def _snapshot_held_by(self, store: LabelStore) -> Snapshot | None:
+        snapshot = self.annotation.snapshot
+        return snapshot if store.holds(snapshot) else self.saved_snapshot
 
     def _describe(self, project: Project, entry: Entry) -> None:
         values = summary_of(self.annotation)

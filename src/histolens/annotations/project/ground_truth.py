@@ -9,14 +9,14 @@ import cv2
 import numpy as np
 
 from histolens.annotations.labels.annotation import Annotation
-from histolens.annotations.labels.snapshot import Sheet, covered
+from histolens.annotations.labels.snapshot import Snapshot, covered
 from histolens.annotations.labels.states import TAUGHT, is_in
 from histolens.annotations.project import mask_folders
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project import Project, is_project
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress
-from histolens.rois.examples import Example, Truth
+from histolens.rois.examples import Example, GroundTruth
 from histolens.slides import Window, open_image
 from histolens.slides.slide import MAX_FIELD_PIXELS
 
@@ -48,33 +48,35 @@ def project_examples(project: Project, progress: Progress = no_progress) -> list
     for done, entry in enumerate(entries):
         progress(done / len(entries), "Reading the ground truth…")
         labels = project.annotation(entry)
-        if labels is None or not (labels.sheet.finished_windows or labels.sheet.keys_with(TAUGHT)):
+        if labels is None or not (
+            labels.snapshot.finished_windows or labels.snapshot.keys_with(TAUGHT)
+        ):
             continue
         load = partial(_load_area, project, entry, labels)
         if entry.shape[0] * entry.shape[1] <= MAX_FIELD_PIXELS:
             whole = partial(load, labels.window, [])
-            finished = bool(labels.sheet.finished_windows)
+            finished = bool(labels.snapshot.finished_windows)
             examples.append(Example(entry.name, whole, entry.group, entry.magnification, finished))
             continue
         # The areas of one slide must never be split between training and testing.
         group = entry.group or f"{entry.name} {entry.id[:8]}"
-        for number, (*area, finished) in enumerate(_areas_of_slide(labels.sheet), 1):
+        for number, (*area, finished) in enumerate(_areas_of_slide(labels.snapshot), 1):
             name = f"{entry.name}, area {number}"
             part = partial(load, *area)
             examples.append(Example(name, part, group, entry.magnification, finished))
     return examples
 
 
-def _areas_of_slide(sheet: Sheet) -> Iterator[tuple[Window, list[Window], bool]]:
+def _areas_of_slide(snapshot: Snapshot) -> Iterator[tuple[Window, list[Window], bool]]:
     """Each window that trains, those it leaves out so none counts twice, and if finished."""
-    finished = sheet.finished_windows
+    finished = snapshot.finished_windows
     for number, area in enumerate(finished):
         for part in _even_parts(area):
             if not covered(finished[:number], part).all():
                 yield part, finished[:number], True
-    for key in sheet.keys_with(TAUGHT):
-        tile = sheet.window_of(key)
-        strokes = is_in(sheet.states(tile), TAUGHT) & ~covered(finished, tile)
+    for key in snapshot.keys_with(TAUGHT):
+        tile = snapshot.window_of(key)
+        strokes = is_in(snapshot.states(tile), TAUGHT) & ~covered(finished, tile)
         left, top, width, height = cv2.boundingRect(strokes.view(np.uint8))
         if width:
             top, left = tile.top + top, tile.left + left
@@ -94,12 +96,12 @@ def _even_parts(area: Window) -> Iterator[Window]:
 
 def _load_area(
     project: Project, entry: Entry, labels: Annotation, window: Window, left_out: list[Window]
-) -> Truth:
+) -> GroundTruth:
     truth = labels.truth(project.open_image(entry), window)
     return replace(truth, known=truth.known & ~covered(left_out, window))
 
 
-def _load_pair(pair: mask_folders.MaskPair) -> Truth:
+def _load_pair(pair: mask_folders.MaskPair) -> GroundTruth:
     slide = open_image(pair.image)
     roi, ignored = mask_folders.decode_mask(pair.mask, slide.shape, pair.ignore)
-    return Truth(slide, slide.window(), roi, ~ignored)
+    return GroundTruth(slide, slide.window(), roi, ~ignored)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.label_files import decode, encode
-from histolens.annotations.labels.snapshot import Sheet
+from histolens.annotations.labels.snapshot import Snapshot
 from histolens.annotations.project import versions
 from histolens.annotations.project.entries import Status
 from histolens.annotations.project.project import Project
@@ -23,8 +23,8 @@ class LabelStore:
         self.project, self.image_id, self._annotation = project, image_id, annotation
         self.path = project.labels_path(image_id)
         self._content: bytes | None = None
-        self._base: Sheet | None = None
-        """`_content` as a sheet: what this window and any other last agreed on."""
+        self._base: Snapshot | None = None
+        """`_content` as a snapshot: what this window and any other last agreed on."""
         self._version_due = 0.0
 
     def pull(self) -> bool:
@@ -39,10 +39,10 @@ class LabelStore:
         self._content = content
         return True
 
-    def holds(self, sheet: Sheet) -> bool:
+    def holds(self, snapshot: Snapshot) -> bool:
         """Whether the file, as last seen, has just this content."""
-        base = self._base or Sheet(sheet.grid)
-        return base.areas == sheet.areas and not base.differing_keys(sheet)
+        base = self._base or Snapshot(snapshot.grid)
+        return base.areas == snapshot.areas and not base.differing_keys(snapshot)
 
     def push(self, *, restoring: bool = False) -> bool:
         """Save the annotation. True if it first took in the edits of another window.
@@ -58,24 +58,24 @@ class LabelStore:
                 if not restoring:
                     raise
                 merged, self._base = False, None
-            snapshot = self._annotation.copy()
-            if not self.holds(snapshot.sheet):
-                self._write(snapshot, merged)
+            current = self._annotation.copy()
+            if not self.holds(current.snapshot):
+                self._write(current, merged)
         return merged
 
-    def _write(self, snapshot: Annotation, merged: bool) -> None:
+    def _write(self, current: Annotation, merged: bool) -> None:
         if merged:
             self._keep(versions.OTHER_WINDOW)
         elif time.monotonic() >= self._version_due:
             self._keep(versions.AUTOSAVE)
         earlier = self._base.areas if self._base else frozenset()
-        content = encode(snapshot)
+        content = encode(current)
         if len(content) > MAX_STORED_BYTES:
             raise HistoLensError("The labels of this image are too intricate to be saved.")
         self.path.parent.mkdir(exist_ok=True)
         write_bytes(self.path, content)
-        self._content, self._base = content, snapshot.sheet
-        if any(area.is_finished for area in snapshot.sheet.areas - earlier):
+        self._content, self._base = content, current.snapshot
+        if any(area.is_finished for area in current.snapshot.areas - earlier):
             self._keep(versions.GROUND_TRUTH)
 
     def _keep(self, kind: str) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from histolens.batch.outputs.naming import Names
-from histolens.batch.outputs.record import PRIVATE_FOLDER, Entry, Record
+from histolens.batch.outputs.record import PRIVATE_FOLDER, BatchRecord, OutputRecord
 from histolens.batch.recipe import Recipe, short_hash
 from histolens.common.errors import HistoLensError
 from histolens.common.files import write_bytes
@@ -39,7 +39,7 @@ class OutputFolder:
     def __init__(self, path: Path, task: str, staging: Path) -> None:
         self.path = path
         self.staging = staging
-        self.record = Record(path)
+        self.record = BatchRecord(path)
         self.names = Names(entry.base for entry in self.record if entry.task == task)
 
     @classmethod
@@ -67,16 +67,16 @@ class OutputFolder:
             shutil.rmtree(private / "staging", ignore_errors=True)
             lock.release()
 
-    def picture(self, entry: Entry) -> str | None:
+    def picture(self, entry: OutputRecord) -> str | None:
         """The before-and-after picture that was placed with an entry, as the `src` of an image."""
         with suppress(OSError, UnicodeError):
             return self._picture_path(entry).read_text("ascii")
         return None
 
-    def _picture_path(self, entry: Entry) -> Path:
+    def _picture_path(self, entry: OutputRecord) -> Path:
         return self.path / PRIVATE_FOLDER / "previews" / short_hash(entry.task, entry.base)
 
-    def place(self, entry: Entry, stem: Path, picture: str | None = None) -> Entry:
+    def place(self, entry: OutputRecord, stem: Path, picture: str | None = None) -> OutputRecord:
         """Move the outputs staged at `stem` into view, in place of that input's earlier ones.
 
         The entry that is returned has another base if a file of the user's was in the way.

@@ -21,7 +21,7 @@ REPORT_TASK = "report"
 Colour: TypeAlias = tuple[float, float, float]
 
 
-class Findings(Frozen):
+class ImageFacts(Frozen):
     """What was learnt about one image, for the reports."""
 
     warnings: tuple[str, ...] = ()
@@ -34,7 +34,7 @@ class Findings(Frozen):
     after: Colour | None = None
 
 
-class Entry(Stored):
+class OutputRecord(Stored):
     """One finished piece of work: a line of the record."""
 
     FORMAT = "batch record"
@@ -50,7 +50,7 @@ class Entry(Stored):
     """What the outputs' paths start with."""
     outputs: dict[str, str] = Field(default_factory=dict)
     """The fingerprint of each output, by the ending after `base`. The main one is first."""
-    findings: Findings = Findings()
+    findings: ImageFacts = ImageFacts()
 
     @model_validator(mode="after")
     def _stay_inside(self) -> Self:
@@ -74,7 +74,7 @@ class Entry(Stored):
         return untouched
 
 
-class Record:
+class BatchRecord:
     """One line for each entry, only ever appended to, so that a kill costs at most one line."""
 
     def __init__(self, folder: Path) -> None:
@@ -82,7 +82,7 @@ class Record:
         self._path = folder / PRIVATE_FOLDER / "record.jsonl"
         self._entries = {(entry.task, entry.source): entry for entry in self._read()}
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[OutputRecord]:
         return iter(self._entries.values())
 
     def key(self, path: Path) -> str:
@@ -92,20 +92,20 @@ class Record:
         except ValueError:  # on another Windows drive
             return path.as_posix()
 
-    def source_path(self, entry: Entry) -> Path:
+    def source_path(self, entry: OutputRecord) -> Path:
         """The absolute path of an entry's input."""
         return Path(os.path.normpath(self.folder / PurePosixPath(entry.source)))
 
-    def get(self, task: str, source: str) -> Entry | None:
+    def get(self, task: str, source: str) -> OutputRecord | None:
         """The newest entry for an input."""
         return self._entries.get((task, source))
 
-    def relink(self, entry: Entry, source: str) -> None:
+    def relink(self, entry: OutputRecord, source: str) -> None:
         """Note that an entry's input has moved. `compact` stores the change."""
         del self._entries[entry.task, entry.source]
         self._entries[entry.task, source] = entry.model_copy(update={"source": source})
 
-    def append(self, entry: Entry) -> None:
+    def append(self, entry: OutputRecord) -> None:
         """Add an entry, which supersedes any other for its task and input."""
         with self._path.open("ab") as lines:
             lines.write(entry.to_bytes() + b"\n")
@@ -116,13 +116,13 @@ class Record:
         content = b"".join(entry.to_bytes() + b"\n" for entry in self)
         write_bytes(self._path, content, durable=bool(content))
 
-    def _read(self) -> Iterator[Entry]:
+    def _read(self) -> Iterator[OutputRecord]:
         if not self._path.is_file():
             return
         with self._path.open("rb") as lines:
             for line in lines:
                 try:
-                    yield Entry.from_bytes(line, str(self._path))
+                    yield OutputRecord.from_bytes(line, str(self._path))
                 except HistoLensError as error:
                     if not isinstance(error.__cause__, json.JSONDecodeError | UnicodeError):
                         raise

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from histolens.batch.batch_parameters import TASKS, Task
 from histolens.batch.outputs.folder import OutputFolder, staged_path
-from histolens.batch.outputs.record import REPORT_TASK, Entry
+from histolens.batch.outputs.record import REPORT_TASK, OutputRecord
 from histolens.batch.recipe import Recipe
 from histolens.batch.reports.colour_plot import plot_colours
 from histolens.batch.reports.methods import methods_paragraph
@@ -53,7 +53,7 @@ def write_reports(
     write_bytes(staged_path(stem, ".html"), page.encode(errors="replace"), durable=False)
     outputs = {ending: fingerprint(staged_path(stem, ending)) for ending in (".csv", ".html")}
     table, html = folder.place(
-        Entry(task=REPORT_TASK, source="", base="report", outputs=outputs), stem
+        OutputRecord(task=REPORT_TASK, source="", base="report", outputs=outputs), stem
     ).names
     return folder.path / table, folder.path / html
 

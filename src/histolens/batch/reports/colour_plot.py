@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from histolens.batch.outputs.record import Findings
+from histolens.batch.outputs.record import ImageFacts
 from histolens.batch.workers.scheduling import evenly
 
 MOST_DOTS = 1000
@@ -32,7 +32,7 @@ class Panel:
     spread: float
 
 
-def plot_colours(images: list[tuple[str, Findings]]) -> list[Panel]:
+def plot_colours(images: list[tuple[str, ImageFacts]]) -> list[Panel]:
     """Hue across and depth of staining upwards, on axes that the panels share."""
     images = [(name, findings) for name, findings in images if findings.before]
     if not images:

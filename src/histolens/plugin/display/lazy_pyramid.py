@@ -17,7 +17,7 @@ RGB = slice(None)
 """In place of a channel number: all three, as a colour picture."""
 
 
-class Pyramid:
+class LazyPyramid:
     """The levels of one rendering, or of each that replaces it."""
 
     def __init__(self, rendering: Rendering) -> None:
@@ -41,7 +41,7 @@ class Pyramid:
             return overview
         fetch = partial(self._fetch, channel)
         finer = self.rendering.windows[:-1]
-        return [*(Level(window, overview.shape[2:], fetch) for window in finer), overview]
+        return [*(LazyLevel(window, overview.shape[2:], fetch) for window in finer), overview]
 
     def attach(self, role: str, layer: Image, runner: Runner) -> None:
         """Give `layer` drafts to draw, and sharpen them in the background."""
@@ -79,7 +79,7 @@ def _view_of(layer: Image) -> Window:
     return Window(top, left, bottom + 1, right + 1, 2 ** int(layer.data_level))
 
 
-class Level:
+class LazyLevel:
     """One level of a multiscale layer: a read-only array whose pixels `fetch` supplies."""
 
     dtype = np.dtype(np.uint8)

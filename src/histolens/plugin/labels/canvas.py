@@ -18,7 +18,7 @@ from histolens.plugin.labels.layer import (
     load_what_labels_need,
     press_callback,
 )
-from histolens.plugin.labels.paint_buffer import Surface, window_for_view
+from histolens.plugin.labels.paint_buffer import PaintBuffer, window_for_view
 from histolens.plugin.session import Session
 from histolens.slides import Window
 
@@ -43,7 +43,7 @@ class LabelsCanvas(QObject):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._session = session
-        self._surface: Surface | None = None
+        self._buffer: PaintBuffer | None = None
         self._tool: dict[str, Any] = {}
         """The settings of the last layer, so that the brush stays in hand from image to image."""
         self._is_drawing = self._is_pressed = self._stroke_has_step = False
@@ -61,19 +61,19 @@ class LabelsCanvas(QObject):
     @property
     def layer(self) -> Labels | None:
         """The layer, while it shows an annotation."""
-        return self._session.layers.get(ROLE) if self._surface else None
+        return self._session.layers.get(ROLE) if self._buffer else None
 
     def attach(self, annotation: Annotation) -> None:
         """Show `annotation`, in the last image's layer if that is still there."""
         layers = self._session.layers
-        surface = Surface(annotation, self._window_for(annotation, None))
-        self._surface = surface
+        buffer = PaintBuffer(annotation, self._window_for(annotation, None))
+        self._buffer = buffer
         with self._drawing():
             if layers.wants(ROLE):
-                layer = layers.show_image(ROLE, surface.data, surface.window, Rank.LABELS)
+                layer = layers.show_image(ROLE, buffer.data, buffer.window, Rank.LABELS)
             else:
-                layer = self._new_layer(surface)
-                layers.add(ROLE, layer, surface.window, Rank.LABELS)
+                layer = self._new_layer(buffer)
+                layers.add(ROLE, layer, buffer.window, Rank.LABELS)
             if not layer.visible:
                 layer.visible = True
             for name, value in self._tool.items():
@@ -93,7 +93,7 @@ class LabelsCanvas(QObject):
             # napari would finish the polygon, or the stroke, on the next image.
             if layer.polygon_corners or is_painting:
                 self._session.layers.remove(ROLE)
-        self._surface = None
+        self._buffer = None
         self._on_release()
 
     def put_down_tool(self) -> None:
@@ -102,11 +102,11 @@ class LabelsCanvas(QObject):
 
     def commit(self, *, is_final: bool = True) -> None:
         """Make whatever has been painted an edit of the annotation."""
-        if self._surface is None:
+        if self._buffer is None:
             return
-        history = self._surface.annotation.history
+        history = self._buffer.annotation.history
         try:
-            changed = self._surface.commit(
+            changed = self._buffer.commit(
                 amend=self._stroke_has_step and history.next_undo == "edit"
             )
         except HistoLensError as error:
@@ -120,29 +120,29 @@ class LabelsCanvas(QObject):
 
     def redraw(self) -> None:
         """Show what has changed in the annotation."""
-        if self._surface is not None and self._surface.redraw() and self.layer is not None:
+        if self._buffer is not None and self._buffer.redraw() and self.layer is not None:
             with self._drawing():
                 self.layer.refresh(extent=False)
 
     def follow_view(self) -> None:
         """Move the layer to the view, unless that would shift a stroke or polygon under way."""
-        surface, layer = self._surface, self.layer
-        if surface is None or layer is None or layer.polygon_corners:
+        buffer, layer = self._buffer, self.layer
+        if buffer is None or layer is None or layer.polygon_corners:
             return
-        window = self._window_for(surface.annotation, surface.window)
-        if window != surface.window and not self._is_painting():
+        window = self._window_for(buffer.annotation, buffer.window)
+        if window != buffer.window and not self._is_painting():
             self.commit()
-            self._surface = Surface(surface.annotation, window)
+            self._buffer = PaintBuffer(buffer.annotation, window)
             with self._drawing():
-                self._session.layers.show_image(ROLE, self._surface.data, window, Rank.LABELS)
+                self._session.layers.show_image(ROLE, self._buffer.data, window, Rank.LABELS)
                 layer.fit_brush_outline()
 
     def drop_polygon(self) -> None:
         """Forget an unfinished polygon. napari has no public way but a new layer."""
-        surface, old = self._surface, self.layer
-        if surface is not None and old is not None and old.polygon_corners:
+        buffer, old = self._buffer, self.layer
+        if buffer is not None and old is not None and old.polygon_corners:
             self.detach()
-            self.attach(surface.annotation)
+            self.attach(buffer.annotation)
 
     def _window_for(self, annotation: Annotation, current: Window | None) -> Window:
         slide = self._session.slide
@@ -150,8 +150,8 @@ class LabelsCanvas(QObject):
             return annotation.window
         return window_for_view(annotation.window, self._session.visible_window(), current)
 
-    def _new_layer(self, surface: Surface) -> Labels:
-        layer = Labels(surface.data, **self._session.layers.placement(surface.window))
+    def _new_layer(self, buffer: PaintBuffer) -> Labels:
+        layer = Labels(buffer.data, **self._session.layers.placement(buffer.window))
         # A function, since "Duplicate layer" copies all metadata but functions.
         layer.metadata[ANNOTATION_KEY] = lambda data: self._snapshot_if_showing(data)
         layer.mouse_drag_callbacks.insert(0, press_callback(self._on_press, self._on_release))
@@ -170,10 +170,10 @@ class LabelsCanvas(QObject):
         return layer
 
     def _snapshot_if_showing(self, data: np.ndarray) -> Annotation | None:
-        if self._surface is None or data is not self._surface.data:
+        if self._buffer is None or data is not self._buffer.data:
             return None
         self.commit()
-        return self._surface.annotation.copy()
+        return self._buffer.annotation.copy()
 
     @contextmanager
     def _drawing(self) -> Iterator[None]:
@@ -185,12 +185,12 @@ class LabelsCanvas(QObject):
 
     def _is_painting(self) -> bool:
         """Whether a drag, or napari's outline with the right button, is under way."""
-        surface, layer = self._surface, self.layer
-        if surface is None or layer is None:
+        buffer, layer = self._buffer, self.layer
+        if buffer is None or layer is None:
             return False
         if self._is_pressed and layer.mode != "pan_zoom":
             return True
-        layer.is_wet = layer.is_wet and surface.painted_part() is not None
+        layer.is_wet = layer.is_wet and buffer.painted_part() is not None
         return layer.is_wet
 
     def _is_users(self, event: Any) -> bool:
@@ -235,22 +235,22 @@ class LabelsCanvas(QObject):
 
     def _on_refreshed(self, event: Any) -> None:
         """A script has written to the array, or napari has taken back an unfinished stroke."""
-        surface, layer = self._surface, event.source
-        if surface is None or not self._is_users(event) or layer.data is not surface.data:
+        buffer, layer = self._buffer, event.source
+        if buffer is None or not self._is_users(event) or layer.data is not buffer.data:
             return
         if not self._is_painting():
             self.commit()
 
     def _on_data_replaced(self, event: Any) -> None:
-        surface, layer = self._surface, event.source
-        if surface is None or not self._is_users(event):
+        buffer, layer = self._buffer, event.source
+        if buffer is None or not self._is_users(event):
             return
-        if not layer.multiscale and layer.data.shape == surface.data.shape:
-            surface.take(layer.data)
+        if not layer.multiscale and layer.data.shape == buffer.data.shape:
+            buffer.take(layer.data)
         else:
             self.complained.emit(f"That array does not fit “{NAME}”, so the labels were kept.")
         with self._drawing():
-            layer.data = surface.data
+            layer.data = buffer.data
         self.commit()
 
     def _on_tool_changed(self, event: Any) -> None:
@@ -263,11 +263,11 @@ class LabelsCanvas(QObject):
         self.tool_changed.emit()
 
     def _on_camera_moved(self) -> None:
-        if self._surface is not None and self._surface.window != self._surface.annotation.window:
+        if self._buffer is not None and self._buffer.window != self._buffer.annotation.window:
             self._camera_rest.start()
 
     def _on_removed(self, role: str) -> None:
-        if role == ROLE and self._surface is not None:
+        if role == ROLE and self._buffer is not None:
             self.detach()
             self._tool.pop("mode", None)
             self.tool_changed.emit()

@@ -141,7 +141,7 @@ class LabelsEditor(QObject):
         """Let detection change a finished field, or the reviewed areas in view, again."""
         if (document := self.document) is None:
             return
-        slide, areas = document.slide, document.annotation.sheet.areas
+        slide, areas = document.slide, document.annotation.snapshot.areas
         view = slide.window() if slide.is_field else self._session.visible_window()
         if not any(area.window.clipped(view).size for area in areas):
             self.warned.emit("No reviewed area is in view.")
@@ -158,7 +158,7 @@ class LabelsEditor(QObject):
         self._edit_many_tiles(lambda labels: labels.finish(labels.window if is_field else None))
         if not is_field and document.slide.path is None:
             self.runner.submit(partial(self._store_slide, document), interrupt=False)
-        if not (is_field or document.annotation.sheet.areas):
+        if not (is_field or document.annotation.snapshot.areas):
             self.warned.emit(
                 "Only your strokes on this slide will train. To accept what is shown, zoom to an "
                 "area that you have checked and click “Mark view as reviewed”, then save again."
@@ -200,7 +200,10 @@ class LabelsEditor(QObject):
 
     def _edit_many_tiles(self, edit: Callable[[Annotation], object]) -> None:
         document = self.document
-        if document is not None and len(document.annotation.sheet.tiles) * SIDE**2 > _QUICK_CELLS:
+        if (
+            document is not None
+            and len(document.annotation.snapshot.tiles) * SIDE**2 > _QUICK_CELLS
+        ):
             self._edit(lambda _: document.defer(edit))
             self.changed.emit()
         else:
@@ -208,15 +211,15 @@ class LabelsEditor(QObject):
 
     def _announce(self) -> None:
         """Bring the layers, and whoever listens, up to date."""
-        sheet = self.document.annotation.sheet if self.document else None
-        if sheet is self._announced:
+        snapshot = self.document.annotation.snapshot if self.document else None
+        if snapshot is self._announced:
             return
-        self._announced = sheet
-        if self.document is not None and sheet is not None:
+        self._announced = snapshot
+        if self.document is not None and snapshot is not None:
             self.canvas.redraw()
-            if not self.document.slide.is_field and sheet.areas != self._framed:
-                self._framed = sheet.areas
-                reviewed_areas.show_reviewed_areas(self._session.layers, sheet)
+            if not self.document.slide.is_field and snapshot.areas != self._framed:
+                self._framed = snapshot.areas
+                reviewed_areas.show_reviewed_areas(self._session.layers, snapshot)
         self.changed.emit()
 
     def _store_slide(self, document: Document, progress: Progress) -> None:
@@ -292,8 +295,8 @@ class LabelsEditor(QObject):
 
     def _on_synced(self, document: Document, notices: list[str]) -> None:
         if document is self.document:
-            sheet = document.annotation.sheet
-            if self._is_loading and (sheet.tiles or sheet.areas):
+            snapshot = document.annotation.snapshot
+            if self._is_loading and (snapshot.tiles or snapshot.areas):
                 self.show()
             was_loading, self._is_loading = self._is_loading, False
             self.canvas.follow_view()

@@ -29,13 +29,13 @@ def window_for_view(grid: Window, view: Window, current: Window | None) -> Windo
     return seen.padded(max(seen.shape) // 4).clipped(grid)
 
 
-class Surface:
+class PaintBuffer:
     """`data` is the layer's array. Where it differs from what was drawn, the user has painted."""
 
     def __init__(self, annotation: Annotation, window: Window) -> None:
         self.annotation, self.window = annotation, window
-        self._sheet = annotation.sheet
-        self._drawn = cv2.LUT(self._sheet.states(window), VALUE_OF_STATE)
+        self._snapshot = annotation.snapshot
+        self._drawn = cv2.LUT(self._snapshot.states(window), VALUE_OF_STATE)
         self._held_back: list[Window] = []
         self.data = self._drawn.copy()
 
@@ -82,10 +82,12 @@ class Surface:
 
     def redraw(self) -> bool:
         """Show the annotation's changes, except under a stroke that is still being painted."""
-        sheet, before = self.annotation.sheet, self._sheet
-        stale = [sheet.window_of(key) for key in sheet.differing_keys(before)] + self._held_back
-        self._sheet, self._held_back = sheet, []
-        stale = [self.window] if sheet.grid != before.grid else stale
+        snapshot, before = self.annotation.snapshot, self._snapshot
+        stale = [
+            snapshot.window_of(key) for key in snapshot.differing_keys(before)
+        ] + self._held_back
+        self._snapshot, self._held_back = snapshot, []
+        stale = [self.window] if snapshot.grid != before.grid else stale
         parts = [part for window in stale if (part := self.window.clipped(window)).size]
         if not parts:
             return False
@@ -97,7 +99,7 @@ class Surface:
             self.window.downsample,
         )
         cells = part.slices_in(self.window)
-        values = cv2.LUT(sheet.states(part), VALUE_OF_STATE)
+        values = cv2.LUT(snapshot.states(part), VALUE_OF_STATE)
         dry = self.data[cells] == self._drawn[cells]
         if dry.all():
             self.data[cells] = self._drawn[cells] = values

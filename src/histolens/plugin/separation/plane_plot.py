@@ -16,7 +16,7 @@ _HELP = (
 )
 
 
-class StainPlane(QWidget):
+class StainPlanePlot(QWidget):
     """Drawn on white in either theme, because the dots have the tissue's own colours."""
 
     def __init__(self, fit: StainFit) -> None:

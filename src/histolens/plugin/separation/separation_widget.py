@@ -10,7 +10,7 @@ from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.controls.view_switch import ViewSwitch
 from histolens.plugin.display.layers import ORIGINAL
 from histolens.plugin.live_pictures import LivePictures, Picture
-from histolens.plugin.separation.plane_plot import StainPlane
+from histolens.plugin.separation.plane_plot import StainPlanePlot
 from histolens.plugin.separation.stain_area import StainArea
 from histolens.plugin.separation.stain_choice import StainChoice
 from histolens.plugin.separation.stain_export import StainExport
@@ -47,7 +47,7 @@ class SeparationWidget(Dock):
         self.vectors = StainVectors(self)
         self.sliders = StainSliders(fit)
         self.readout = StainReadout(session)
-        self.plane = StainPlane(fit)
+        self.plane = StainPlanePlot(fit)
         self.method = combo_box()
         self.method.addItems(METHODS.values())
         self.method.activated.connect(self._choose_method)

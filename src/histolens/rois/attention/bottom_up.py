@@ -16,7 +16,7 @@ from histolens.rois.attention.itti import (
     itti_maps,
 )
 from histolens.rois.detection_settings import BOTTOM_UP
-from histolens.rois.detector_input import MAX_WHOLE_CELLS, View, sample_tiles
+from histolens.rois.detector_input import MAX_WHOLE_CELLS, DetectorInput, sample_tiles
 from histolens.rois.map_grids import aligned, blurred
 from histolens.rois.maps import Maps
 from histolens.slides import Window
@@ -33,42 +33,44 @@ _MIN_MEAN = 1e-3
 class BottomUp:
     """What the maps need to know of the whole image."""
 
-    view: View
+    detector_input: DetectorInput
     normalizers: IttiNormalizers | None
     means: dict[str, float]
     whole: Maps | None = None
     """The maps of an image that is small enough to have had them made by the fit."""
 
     @classmethod
-    def fit(cls, view: View) -> Self:
+    def fit(cls, detector_input: DetectorInput) -> Self:
         """Look at all of a field, or at a sample of a slide."""
-        if view.cells.size <= MAX_WHOLE_CELLS:
-            whole = _maps(view, view.cells, None)
-            return cls(view, None, _means([whole]), whole)
-        tiles = sample_tiles(view.slide, view.cells.downsample)
-        normalizers = fit_itti(map(view.slide.read, tiles))
-        sampled = list(thread_map(lambda tile: _maps(view, tile, normalizers), tiles))
-        return cls(view, normalizers, _means(sampled))
+        if detector_input.cells.size <= MAX_WHOLE_CELLS:
+            whole = _maps(detector_input, detector_input.cells, None)
+            return cls(detector_input, None, _means([whole]), whole)
+        tiles = sample_tiles(detector_input.slide, detector_input.cells.downsample)
+        normalizers = fit_itti(map(detector_input.slide.read, tiles))
+        sampled = list(thread_map(lambda tile: _maps(detector_input, tile, normalizers), tiles))
+        return cls(detector_input, normalizers, _means(sampled))
 
     def maps(self, cells: Window) -> Maps:
         """The maps in `cells`, as they would be on the whole slide."""
         if self.whole:
             return self.whole.cropped(cells)
-        padded = aligned(cells.padded(ITTI_HALO), ITTI_ALIGNMENT).clipped(self.view.cells)
-        return _maps(self.view, padded, self.normalizers).cropped(cells)
+        padded = aligned(cells.padded(ITTI_HALO), ITTI_ALIGNMENT).clipped(self.detector_input.cells)
+        return _maps(self.detector_input, padded, self.normalizers).cropped(cells)
 
 
-def _maps(view: View, cells: Window, normalizers: IttiNormalizers | None) -> Maps:
-    rgb = view.read(cells)
+def _maps(
+    detector_input: DetectorInput, cells: Window, normalizers: IttiNormalizers | None
+) -> Maps:
+    rgb = detector_input.read(cells)
     grey = intensity_of(rgb)
     values = itti_maps(rgb, normalizers) | {"entropy": local_entropy(grey)}
-    return Maps(cells, values, grey, _eligible(rgb, grey, view.stains))
+    return Maps(cells, values, grey, _eligible(rgb, grey, detector_input.stains))
 
 
 def _eligible(rgb: np.ndarray, grey: np.ndarray, stains: StainModel) -> np.ndarray:
     """Not pen, a black margin or open glass."""
     foreign = blurred((ink_mask(rgb, stains) | (grey <= BLACK_LEVEL)).astype(np.float32), 2) > 0.5
-    # The rim of a pen stroke fades through colours that could be tissue.
+    # The rim of a line of ink fades through colours that could be tissue.
     foreign = cv2.dilate(foreign.view(np.uint8), None, iterations=2).view(bool)
     tissue = blurred((tissue_mask(rgb, stains) & ~foreign).astype(np.float32), 3) > 0.4
     return _with_lumina(tissue) & ~foreign

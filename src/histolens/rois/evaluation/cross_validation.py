@@ -97,7 +97,7 @@ def evaluate(
     """Score each example with a detector trained and tuned without its patient or slide."""
     _folds(examples, range(len(examples)))  # to refuse before the slow part
     training_set = TrainingSet.measure(examples, features, stage(progress, 0, 0.1), model=model)
-    marked = [index for index, lesson in enumerate(training_set.lessons) if lesson]
+    marked = [index for index, image in enumerate(training_set.images) if image]
     folds = _folds(examples, marked)
     scores: dict[int, ImageScore] = {}
     for number, held_out in enumerate(folds, 1):

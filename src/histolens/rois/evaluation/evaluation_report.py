@@ -20,7 +20,7 @@ from histolens.rois.evaluation.scores import (
     formatted,
     per_group,
 )
-from histolens.rois.examples import Truth
+from histolens.rois.examples import GroundTruth
 from histolens.rois.metrics import MEANINGFUL_SHARE, Agreement
 from histolens.slides.grids import resampled_mask
 
@@ -36,7 +36,7 @@ OUTCOME_COLOURS = {"found": (0, 158, 115), "missed": (0, 90, 230), "added": (255
 _METHOD_STYLES = (("#0072b2", "o"), ("#e69f00", "s"), ("#cc79a7", "^"), ("#777777", "x"))
 
 
-def agreement_overlay(truth: Truth, mask: np.ndarray) -> np.ndarray:
+def agreement_overlay(truth: GroundTruth, mask: np.ndarray) -> np.ndarray:
     """A small picture of the image in grey, tinted by outcome, and paler where nothing is known."""
     full = truth.window.at(1)
     small = truth.window.at(max(max(full.shape) / OVERLAY_SIDE, 1))

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from histolens.rois.detector_input import View, densities_of
+from histolens.rois.detector_input import DetectorInput, densities_of
 from histolens.rois.map_grids import blurred, halved, regrid
 from histolens.slides import Window
 from histolens.stains import ink_mask
@@ -20,30 +20,32 @@ _WIDER_THAN_NUCLEI = np.ones((25, 25), np.uint8)
 _LEAST_PURPLE = 0.35
 
 
-def cellularity(view: View, cells: Window) -> np.ndarray:
+def cellularity(detector_input: DetectorInput, cells: Window) -> np.ndarray:
     """From 0 to 1, and above ½ where nuclei are closer together than is usual in this image."""
-    unmixing = np.linalg.pinv(view.stains.vectors).T
-    is_he = view.stains.stain_set == "H&E"
+    unmixing = np.linalg.pinv(detector_input.stains.vectors).T
+    is_he = detector_input.stains.stain_set == "H&E"
     # DAB hides the hematoxylin of the nuclei that it stains.
     nuclear_stain = unmixing[:1] if is_he else unmixing.sum(axis=0, keepdims=True)
-    usual = np.append(view.tissue_densities @ nuclear_stain[0], 0)
+    usual = np.append(detector_input.tissue_densities @ nuclear_stain[0], 0)
     faint, strong = np.percentile(usual, (5, 95))
     level = np.clip(0.5 * (strong - faint), *NUCLEAR_CONTRAST)
     crowded = np.clip(_nuclear(usual - faint, level).mean(), *CROWDED)
 
-    padded = cells.padded(_HALO).clipped(view.cells)
-    rgb = view.read(padded.at(padded.downsample / 2))
-    densities = densities_of(rgb, view.stains)
+    padded = cells.padded(_HALO).clipped(detector_input.cells)
+    rgb = detector_input.read(padded.at(padded.downsample / 2))
+    densities = densities_of(rgb, detector_input.stains)
     stain = cv2.transform(densities, nuclear_stain)
     between = cv2.morphologyEx(stain, cv2.MORPH_OPEN, _WIDER_THAN_NUCLEI)
     # Ink darkens the gaps too, so stain in them counts only as far as something stands out.
     excess = np.minimum(stain - (between + np.float32(faint)) / 2, 2 * (stain - between))
     nuclei = halved(_nuclear(excess, level))
-    inked = ink_mask(rgb, view.stains) | (between > max(strong, NUCLEAR_CONTRAST[1]))
+    inked = ink_mask(rgb, detector_input.stains) | (between > max(strong, NUCLEAR_CONTRAST[1]))
     nuclei *= np.clip(1 - 6 * blurred(halved(inked.astype(np.float32)), 3), 0, 1)
     if is_he:
         # Ink of any colour but their own makes nuclei grey.
-        least = min(0.9 * np.median(np.append(_purple(view.tissue_densities), 1)), _LEAST_PURPLE)
+        least = min(
+            0.9 * np.median(np.append(_purple(detector_input.tissue_densities), 1)), _LEAST_PURPLE
+        )
         nuclei *= halved((_purple(blurred(densities, 0.8)) > least).astype(np.float32))
     share = blurred(nuclei, NEIGHBOURHOOD) ** 2
     return regrid(share / (share + crowded**2), padded, cells)

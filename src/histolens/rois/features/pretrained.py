@@ -14,7 +14,7 @@ from cachetools import LRUCache, cached
 
 from histolens.common.errors import Cancelled, HistoLensError
 from histolens.common.progress import Progress, stage
-from histolens.rois.detector_input import View
+from histolens.rois.detector_input import DetectorInput
 from histolens.rois.features.standard import Features
 from histolens.rois.roi_parameters import deep_missing
 from histolens.slides import Window
@@ -55,17 +55,19 @@ class Backbone:
             return normalized.flatten(1).T.reshape(-1, *shape).half().cpu().numpy()
 
 
-def deep_features(name: str, patch: int, view: View, area: Window, progress: Progress) -> Features:
+def deep_features(
+    name: str, patch: int, detector_input: DetectorInput, area: Window, progress: Progress
+) -> Features:
     """The tokens of at least `area`, one for each `patch` pixels, as on the whole slide."""
     backbone = load_backbone(name, stage(progress, 0, 0))
-    whole = view.slide.window(view.scale * patch)
+    whole = detector_input.slide.window(detector_input.scale * patch)
     window = area.at(whole.downsample).padded(1).clipped(whole)
     planes = np.empty((len(DEPTHS) * backbone.model.config.hidden_size, *window.shape), np.float16)
     chunks = [chunk for chunk in _chunks(whole) if chunk.clipped(window).size]
     for done, chunk in enumerate(chunks):
         progress(done / len(chunks), "Running the pretrained model")
         seen, part = chunk.padded(_OVERLAP).clipped(whole), chunk.clipped(window)
-        tokens = backbone.tokens(view.read(seen.at(view.scale)), seen.shape)
+        tokens = backbone.tokens(detector_input.read(seen.at(detector_input.scale)), seen.shape)
         planes[:, *part.slices_in(window)] = tokens[:, *part.slices_in(seen)]
     return Features(window, [planes])
 

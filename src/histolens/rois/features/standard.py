@@ -10,7 +10,7 @@ import numpy as np
 
 from histolens.common.progress import Progress
 from histolens.common.threads import thread_map
-from histolens.rois.detector_input import View
+from histolens.rois.detector_input import DetectorInput
 from histolens.rois.features import texture
 from histolens.rois.map_grids import PATCH, aligned, blurred, doubled, halved
 from histolens.slides import Window
@@ -75,12 +75,14 @@ class Features:
         return type(self)(part, levels)
 
 
-def standard_features(view: View, area: Window, progress: Progress) -> Features:
+def standard_features(detector_input: DetectorInput, area: Window, progress: Progress) -> Features:
     """The features of at least `area`, as they would be on the whole slide."""
-    patches = area.at(view.scale * PATCH).padded(HALO).clipped(view.slide.window())
+    patches = (
+        area.at(detector_input.scale * PATCH).padded(HALO).clipped(detector_input.slide.window())
+    )
     window = aligned(patches, 2 ** (len(POOLING) - 1))
     part = _around(area, window, len(POOLING))
-    pyramid = [_cues_in(view, window, progress)]
+    pyramid = [_texture_in(detector_input, window, progress)]
     for level, sigma in enumerate(POOLING):
         if level:
             pyramid.append([halved(plane) for plane in pyramid[-1]])
@@ -106,16 +108,20 @@ def _slices(part: Window, window: Window, level: int) -> tuple[slice, slice]:
     return part.at(downsample).slices_in(window.at(downsample))
 
 
-def _cues_in(view: View, window: Window, progress: Progress) -> list[np.ndarray]:
-    found = np.empty((texture.CUES, *window.shape), np.float32)
-    pixels = window.at(view.scale)
-    whole = aligned(view.slide.window(view.scale), PATCH * 2 ** (len(POOLING) - 1))
-    outer = pixels.padded(texture.CUE_HALO).clipped(whole)
-    rgb = view.read(outer)
+def _texture_in(
+    detector_input: DetectorInput, window: Window, progress: Progress
+) -> list[np.ndarray]:
+    found = np.empty((texture.MEASURES, *window.shape), np.float32)
+    pixels = window.at(detector_input.scale)
+    whole = aligned(
+        detector_input.slide.window(detector_input.scale), PATCH * 2 ** (len(POOLING) - 1)
+    )
+    outer = pixels.padded(texture.TEXTURE_HALO).clipped(whole)
+    rgb = detector_input.read(outer)
 
     def fill(block: Window) -> None:
-        padded = block.padded(texture.CUE_HALO).clipped(outer)
-        planes = texture.cues(view.channels(rgb[padded.slices_in(outer)]))
+        padded = block.padded(texture.TEXTURE_HALO).clipped(outer)
+        planes = texture.texture_measures(detector_input.channels(rgb[padded.slices_in(outer)]))
         patches = block.at(window.downsample)
         inner = patches.slices_in(padded.at(window.downsample))
         found[:, *patches.slices_in(window)] = planes[:, *inner]
@@ -144,14 +150,14 @@ def _describe(pooled: list[np.ndarray]) -> Iterator[np.ndarray]:
         yield texture.magnitude(cosine, sine) / size
         # Epithelial nuclei stand across the band that they form, and stromal ones lie along it.
         yield (cosine * band_cosine + sine * band_sine) / size
-    for cue in _OUTLINED:
-        yield from texture.curvatures(pooled[cue])
-        yield texture.magnitude(*texture.slopes(pooled[cue]))
+    for measure in _OUTLINED:
+        yield from texture.curvatures(pooled[measure])
+        yield texture.magnitude(*texture.slopes(pooled[measure]))
 
 
 def _enclosures(pooled: list[np.ndarray]) -> Iterator[np.ndarray]:
     """What is near a place and what surrounds it, which tells a lumen from open glass."""
-    for cue in _ENCLOSING:
+    for measure in _ENCLOSING:
         for disc in map(texture.disc, _ENCLOSURE_DIAMETERS):
-            most, least = cv2.dilate(pooled[cue], disc), cv2.erode(pooled[cue], disc)
+            most, least = cv2.dilate(pooled[measure], disc), cv2.erode(pooled[measure], disc)
             yield from (most, least, cv2.erode(most, disc), cv2.dilate(least, disc))

@@ -7,8 +7,8 @@ import numpy as np
 
 from histolens.rois.map_grids import PATCH, halved
 
-CUE_HALO = 32
-"""How far a cue looks around a pixel."""
+TEXTURE_HALO = 32
+"""How far a measure looks around a pixel."""
 LEVELS = 4
 """Texture is measured at full size and at each halving down to the size of a patch."""
 
@@ -20,14 +20,14 @@ DIRECTIONS = slice(60, 72)
 """Threes: the direction of edges as a vector, and their strength."""
 COMPARTMENTS = slice(72, 84)
 """Fours: the share of nuclei or of cytoplasm, and its two stains and grain."""
-CUES = COMPARTMENTS.stop
+MEASURES = COMPARTMENTS.stop
 HEMATOXYLIN, COUNTERSTAIN, GLASS, PALE, CLUSTERS = range(5)
 FINE_EDGES = ENERGIES.start + 15
 
 _HALVINGS = PATCH.bit_length() - 1
 
 
-def cues(channels: Sequence[np.ndarray]) -> np.ndarray:
+def texture_measures(channels: Sequence[np.ndarray]) -> np.ndarray:
     """All cues of `View.channels`, whose sides are multiples of PATCH: (CUES, rows, columns)."""
     hematoxylin, _, density = channels
     # The root evens out the contrast of pale and of dark tissue.

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from histolens.common.errors import HistoLensError
-from histolens.rois.examples import Example, Truth
+from histolens.rois.examples import Example, GroundTruth
 from histolens.slides import ImageLike, Slide, open_image
 
 
@@ -37,14 +37,14 @@ def _load(
     masks: Sequence[np.ndarray],
     reviewed: Sequence[np.ndarray | None] | None,
     at: int,
-) -> Truth:
+) -> GroundTruth:
     slide = open_image(images[at])
     roi = _checked(masks[at], slide, f"Mask {at + 1}")
     marks = None if reviewed is None else reviewed[at]
     known = (
         np.ones_like(roi) if marks is None else _checked(marks, slide, f"Reviewed area {at + 1}")
     )
-    return Truth(slide, slide.window(), roi, known)
+    return GroundTruth(slide, slide.window(), roi, known)
 
 
 def _checked(mask: np.ndarray, slide: Slide, name: str) -> np.ndarray:

@@ -11,10 +11,10 @@ from histolens.rois.decision import Decider
 from histolens.rois.detection import Detection
 from histolens.rois.detection_settings import DetectionSettings
 from histolens.rois.detector import Detector
-from histolens.rois.detector_input import View
-from histolens.rois.examples import Truth
+from histolens.rois.detector_input import DetectorInput
+from histolens.rois.examples import GroundTruth
 from histolens.rois.features.standard import Features, standard_features
-from histolens.rois.learn.samples import shares
+from histolens.rois.learn.samples import class_shares
 from histolens.rois.learn.stroke_regression import corrected
 from histolens.rois.map_grids import PATCH, regrid
 from histolens.rois.network import sigmoid
@@ -42,18 +42,20 @@ class LiveLearner:
         progress: Progress = no_progress,
     ) -> None:
         """Do all the work on pixels, so that each update is quick."""
-        scan = detector.scan(image, window, progress)
-        if scan.is_large:
+        tiling = detector.tiling(image, window, progress)
+        if tiling.is_large:
             raise HistoLensError("This area is too large for live learning. Zoom in.")
         self._detector = detector
-        self._analysis = scan.analyze(stage(progress, 0, 0.5), halo=16)
-        self._patches = self._analysis.decider.maps.window.at(scan.view.scale * PATCH)
-        self._looks = _looks(scan.view, self._patches, stage(progress, 0.5, 1))
+        self._analysis = tiling.analyze(stage(progress, 0, 0.5), halo=16)
+        self._patches = self._analysis.decider.maps.window.at(tiling.detector_input.scale * PATCH)
+        self._appearance = _appearance(
+            tiling.detector_input, self._patches, stage(progress, 0.5, 1)
+        )
 
-    def update(self, truth: Truth, settings: DetectionSettings | None = None) -> Detection:
+    def update(self, truth: GroundTruth, settings: DetectionSettings | None = None) -> Detection:
         """The proposal, given all that is marked so far."""
         settings = settings or self._detector.settings
-        roi, other = shares(truth, self._patches)
+        roi, other = class_shares(truth, self._patches)
         if np.array_equal(roi, other):
             return self._analysis.decide(settings)
         decider = self._analysis.decider
@@ -63,16 +65,16 @@ class LiveLearner:
         trust = 1 if self._detector.networks else UNTRAINED_TRUST
         belief = trust * (2 * regrid(start, maps.window, self._patches) - 1)
         with one_blas_thread():
-            logits = corrected(belief, self._looks, roi, other)
+            logits = corrected(belief, self._appearance, roi, other)
         maps = maps.with_learned(sigmoid(regrid(logits, self._patches, maps.window)))
         if LEARNED not in settings.weights:
             settings = DetectionSettings.default("standard")
         return replace(self._analysis, decider=Decider(maps, decider.means)).decide(settings)
 
 
-def _looks(view: View, patches: Window, progress: Progress) -> np.ndarray:
+def _appearance(detector_input: DetectorInput, patches: Window, progress: Progress) -> np.ndarray:
     """What each patch looks like: the principal components of its features."""
-    looks = np.empty((*patches.shape, COMPONENTS), np.float32)
+    appearance = np.empty((*patches.shape, COMPONENTS), np.float32)
     side = TILE // 2
     tiles = [patches] if patches.size <= side**2 else list(patches.tiles(side))
     # The largest tile has the best claim to stand for the image.
@@ -80,10 +82,12 @@ def _looks(view: View, patches: Window, progress: Progress) -> np.ndarray:
     basis = None
     for done, tile in enumerate(tiles):
         step = stage(progress, done / len(tiles), (done + 1) / len(tiles))
-        features = standard_features(view, tile, step)
+        features = standard_features(detector_input, tile, step)
         basis = basis or _principal_components(features)
-        looks[tile.slices_in(patches)] = features.projected(*basis)[tile.slices_in(features.window)]
-    return looks
+        appearance[tile.slices_in(patches)] = features.projected(*basis)[
+            tile.slices_in(features.window)
+        ]
+    return appearance
 
 
 def _principal_components(features: Features) -> tuple[np.ndarray, np.ndarray]:

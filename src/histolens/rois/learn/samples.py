@@ -13,10 +13,10 @@ import numpy as np
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.threads import thread_map
 from histolens.rois.attention.bottom_up import BottomUp
-from histolens.rois.detector_input import View
-from histolens.rois.examples import Example, Truth
+from histolens.rois.detector_input import DetectorInput
+from histolens.rois.examples import Example, GroundTruth
 from histolens.rois.features.standard import Features, standard_features
-from histolens.rois.learned_map import Source, measure
+from histolens.rois.learned_map import FeatureSource, measure
 from histolens.rois.map_grids import regrid
 from histolens.rois.maps import Maps
 from histolens.slides import Window
@@ -24,8 +24,8 @@ from histolens.slides.grids import resampled_mask
 
 MAX_SAMPLE_NUMBERS = 70_000_000
 """For each network, over all examples."""
-MAX_PROBE_CELLS = 1_600_000
-MIN_PROBE_SIDE = 128
+MAX_CROP_CELLS = 1_600_000
+MIN_CROP_SIDE = 128
 ZOOMS = (0.8, 1.0, 1.25)
 """Each example is also seen in other colours at these scales."""
 
@@ -54,7 +54,7 @@ class Samples:
 
 
 @dataclass(frozen=True)
-class Probe:
+class ValidationCrop:
     """A whole piece of an example, on which settings are tuned and quality is measured."""
 
     maps: Maps
@@ -65,7 +65,7 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingImage:
     """One example, measured."""
 
     example: Example
@@ -74,7 +74,7 @@ class Lesson:
     has_other: bool
     samples: list[list[Samples]]
     """For each source of features."""
-    probe: Probe | None
+    crop: ValidationCrop | None
 
     @property
     def key(self) -> str:
@@ -84,53 +84,54 @@ class Lesson:
         ]
 
 
-def probe_sides(groups: Sequence[str | None]) -> list[int]:
-    """The side of each example's probe in cells, or 0 for none. Probes are spread over groups."""
-    count = min(len(groups), MAX_PROBE_CELLS // MIN_PROBE_SIDE**2)
-    side = min(math.isqrt(MAX_PROBE_CELLS // count), _PIECE)
+def crop_sides(groups: Sequence[str | None]) -> list[int]:
+    """The side of each example's crop in cells, or 0 for none. Crops are spread over groups."""
+    count = min(len(groups), MAX_CROP_CELLS // MIN_CROP_SIDE**2)
+    side = min(math.isqrt(MAX_CROP_CELLS // count), _PIECE)
     by_group = sorted(range(len(groups)), key=lambda index: groups[index] or "")
     chosen = {by_group[at * len(groups) // count] for at in range(count)}
     return [side * (index in chosen) for index in range(len(groups))]
 
 
-def study(
+def sample_example(
     example: Example,
-    truth: Truth,
+    truth: GroundTruth,
     scale: float,
-    chosen: Sequence[Source],
+    chosen: Sequence[FeatureSource],
     share: float,
-    probe_side: int,
+    crop_side: int,
     progress: Progress,
-) -> Lesson:
+) -> TrainingImage:
     """Measure an example that has known pixels, with `share` of the budget for samples."""
     # Each example gets its own variations, whatever else is in the set.
     random = np.random.default_rng(zlib.crc32(ascii(example.name).encode()))
-    view = View.of(truth.slide, scale)
-    pieces = _pieces(truth, view.cells, random)
+    detector_input = DetectorInput.of(truth.slide, scale)
+    pieces = _pieces(truth, detector_input.cells, random)
     known_cells = (
-        np.count_nonzero(truth.known) * (truth.window.downsample / view.cells.downsample) ** 2
+        np.count_nonzero(truth.known)
+        * (truth.window.downsample / detector_input.cells.downsample) ** 2
     )
     weight = min(known_cells, _FULL_WEIGHT_CELLS) / sum(known for _, known in pieces)
     samples: list[list[Samples]] = [[] for _ in chosen]
-    probe = None
+    crop = None
     for done, (piece, known) in enumerate(pieces):
         step = stage(progress, done / len(pieces), (done + 1) / len(pieces))
-        measured = list(measure(chosen, view, piece, step))
-        if probe_side and probe is None:
-            probe = _probe(view, truth, piece, probe_side, measured)
+        measured = list(measure(chosen, detector_input, piece, step))
+        if crop_side and crop is None:
+            crop = _validation_crop(detector_input, truth, piece, crop_side, measured)
         for index, features in enumerate(measured):
             # A pretrained model is slow, and has seen such variety already.
             zooms = () if index else ZOOMS
             budget = share * MAX_SAMPLE_NUMBERS / features.count / len(pieces) / (1 + len(zooms))
             count = math.ceil(min(budget, _MAX_SAMPLES))
             draw = partial(_draw, truth, piece, count, weight * known / (1 + len(zooms)))
-            varied = [view.varied(random, zoom, piece) for zoom in zooms]
-            samples[index] += [draw(features), *_draw_varied(draw, varied, piece)]
+            augmented = [detector_input.augmented(random, zoom, piece) for zoom in zooms]
+            samples[index] += [draw(features), *_draw_augmented(draw, augmented, piece)]
     has_roi, has_other = (bool((truth.known & side).any()) for side in (truth.roi, ~truth.roi))
-    return Lesson(example, view.stains.names, has_roi, has_other, samples, probe)
+    return TrainingImage(example, detector_input.stains.names, has_roi, has_other, samples, crop)
 
 
-def shares(truth: Truth, window: Window) -> tuple[np.ndarray, np.ndarray]:
+def class_shares(truth: GroundTruth, window: Window) -> tuple[np.ndarray, np.ndarray]:
     """How much of each cell of `window` is known to be ROI, and known not to be."""
     near = window.at(truth.window.downsample).padded(1)
     known = resampled_mask(truth.known, truth.window, near)
@@ -138,7 +139,9 @@ def shares(truth: Truth, window: Window) -> tuple[np.ndarray, np.ndarray]:
     return regrid(known & roi, near, window), regrid(known & ~roi, near, window)
 
 
-def _pieces(truth: Truth, cells: Window, random: np.random.Generator) -> list[tuple[Window, int]]:
+def _pieces(
+    truth: GroundTruth, cells: Window, random: np.random.Generator
+) -> list[tuple[Window, int]]:
     """A few windows with known pixels, and how many. Those with both classes come first."""
     area = truth.window.at(cells.downsample).clipped(cells)
     found = []
@@ -157,20 +160,24 @@ def _pieces(truth: Truth, cells: Window, random: np.random.Generator) -> list[tu
     return [found[at][:2] for at in list(dict.fromkeys(first + order))[:_MAX_PIECES]]
 
 
-def _draw_varied(
-    draw: Callable[[Features], Samples], views: list[View], piece: Window
+def _draw_augmented(
+    draw: Callable[[Features], Samples], inputs: list[DetectorInput], piece: Window
 ) -> Iterator[Samples]:
-    return thread_map(lambda view: draw(standard_features(view, piece, no_progress)), views)
+    return thread_map(
+        lambda detector_input: draw(standard_features(detector_input, piece, no_progress)), inputs
+    )
 
 
-def _draw(truth: Truth, piece: Window, count: int, weight: float, features: Features) -> Samples:
+def _draw(
+    truth: GroundTruth, piece: Window, count: int, weight: float, features: Features
+) -> Samples:
     """Up to `count` places, as many of a rare class as of a common one but weighted to match."""
     random = np.random.default_rng(features.window.size)
     inside = np.zeros(features.window.shape, bool)
     inside[
         piece.at(features.window.downsample).clipped(features.window).slices_in(features.window)
     ] = True
-    roi, other = (share.ravel() * inside.ravel() for share in shares(truth, features.window))
+    roi, other = (share.ravel() * inside.ravel() for share in class_shares(truth, features.window))
     places, targets, weights = [], [], []
     for target, share in (1, roi), (0, other):
         members = np.flatnonzero(share > 1e-4)
@@ -183,11 +190,17 @@ def _draw(truth: Truth, piece: Window, count: int, weight: float, features: Feat
     return Samples(values, np.concatenate(targets), scaled, features.level_of_each)
 
 
-def _probe(view: View, truth: Truth, piece: Window, side: int, measured: list[Features]) -> Probe:
-    roi, other = shares(truth, piece)
+def _validation_crop(
+    detector_input: DetectorInput,
+    truth: GroundTruth,
+    piece: Window,
+    side: int,
+    measured: list[Features],
+) -> ValidationCrop:
+    roi, other = class_shares(truth, piece)
     window = _busiest(piece, side, roi + other)
     roi, other = roi[window.slices_in(piece)], other[window.slices_in(piece)]
-    bottom_up = BottomUp.fit(view)
+    bottom_up = BottomUp.fit(detector_input)
     maps = Maps.blank(window, list(bottom_up.means))
     found = bottom_up.maps(window)
     maps.paste(
@@ -195,7 +208,7 @@ def _probe(view: View, truth: Truth, piece: Window, side: int, measured: list[Fe
     )
     known = roi + other > 0.5 * min((roi + other).max(), 0.9)
     features = [each.kept_around(window) for each in measured]
-    return Probe(maps, bottom_up.means, features, roi > other, known)
+    return ValidationCrop(maps, bottom_up.means, features, roi > other, known)
 
 
 def _busiest(piece: Window, side: int, known: np.ndarray) -> Window:

@@ -9,9 +9,9 @@ from histolens.common.threads import thread_map
 
 MAX_MARKS = 800
 LIKENESS = 1.5
-"""The difference in looks, of about 1.4 between two random patches, at which a mark counts 1/e."""
+"""The difference in appearance at which a mark counts 1/e. Random patches differ by about 1.4."""
 TREND = 0.3
-"""The weight of a linear trend in the looks, which reaches tissue unlike any that is marked."""
+"""The weight of a linear trend in the appearance, which reaches tissue unlike any mark."""
 NEARBY, REACH = 0.3, 8
 """The extra weight of a mark next to it, and the patches over which that fades."""
 ONE_SIDED_REACH = 32
@@ -23,14 +23,14 @@ _STRIP = 512
 
 
 def corrected(
-    belief: np.ndarray, looks: np.ndarray, roi: np.ndarray, other: np.ndarray
+    belief: np.ndarray, appearance: np.ndarray, roi: np.ndarray, other: np.ndarray
 ) -> np.ndarray:
     """The log odds of ROI in each patch.
 
-    `belief` is the detector's, from -1 to 1. `looks` is (rows, columns, components). `roi` and
+    `belief` is the detector's, from -1 to 1. `appearance` is (rows, columns, components). `roi` and
     `other` are the shares of each patch that are marked as such.
     """
-    mean, looks = belief.ravel(), looks.reshape(belief.size, -1)
+    mean, appearance = belief.ravel(), appearance.reshape(belief.size, -1)
     places = np.indices(belief.shape, np.float32).reshape(2, -1).T
     roi, other = roi.ravel(), other.ravel()
     marks = _chosen(roi - other, mean)
@@ -39,9 +39,9 @@ def corrected(
 
     def covariance(rows: slice | np.ndarray) -> np.ndarray:
         apart = _distances(places[rows], places[marks])
-        alike = np.exp(_distances(looks[rows], looks[marks]) / -LIKENESS)
+        alike = np.exp(_distances(appearance[rows], appearance[marks]) / -LIKENESS)
         alike *= 1 + NEARBY * np.exp(apart / -REACH)
-        alike += looks[rows] @ (TREND * looks[marks].T)
+        alike += appearance[rows] @ (TREND * appearance[marks].T)
         return alike * np.exp(apart / -ONE_SIDED_REACH) if one_sided else alike
 
     # Relative to the best covered, so that a hairline brush teaches as much as a wide one.

@@ -21,9 +21,9 @@ from histolens.rois.examples import Example
 from histolens.rois.held_out import HeldOut
 from histolens.rois.learn.array_examples import examples_from_arrays
 from histolens.rois.learn.folds import MIN_GROUPS, grouped_folds
-from histolens.rois.learn.samples import Lesson, Samples, probe_sides, study
+from histolens.rois.learn.samples import Samples, TrainingImage, crop_sides, sample_example
 from histolens.rois.learn.tuning import MAX_EVALUATIONS, OnEnergy, Trial, tune_regions, tune_weights
-from histolens.rois.learned_map import learned_map, sources
+from histolens.rois.learned_map import feature_sources, learned_map
 from histolens.rois.map_grids import CELL
 from histolens.rois.metrics import Agreement
 from histolens.rois.network import Network, fit_network
@@ -75,7 +75,7 @@ def train_on_examples(
 ) -> Detector:
     """Train, and measure the result and any `previous` detector on held-out patients."""
     measured = TrainingSet.measure(examples, features, stage(progress, 0, 0.4), model=model)
-    run = _Run.of(measured, range(len(examples)), stage(progress, 0.4, 0.85), on_energy)
+    run = _TrainedDetector.of(measured, range(len(examples)), stage(progress, 0.4, 0.85), on_energy)
     return run.judged(previous, stage(progress, 0.85, 1))
 
 
@@ -86,7 +86,7 @@ class TrainingSet:
     features: str
     model: str | None
     pixel_size_um: float | None
-    lessons: list[Lesson | None]
+    images: list[TrainingImage | None]
     """None for an example in which nothing is marked."""
 
     @classmethod
@@ -107,20 +107,20 @@ class TrainingSet:
             progress(0.05 * done / len(examples), "Opening the images")
             sizes.append(example.load().slide.pixel_size_um)
         pixel_size = statistics.median_low(filter(None, sizes)) if any(sizes) else None
-        chosen, share = sources(features, name), 1 / len(examples)
-        sides = probe_sides([example.group for example in examples])
+        chosen, share = feature_sources(features, name), 1 / len(examples)
+        sides = crop_sides([example.group for example in examples])
         progress = stage(progress, 0.05, 1)
-        lessons = []
+        images = []
         for done, (example, side) in enumerate(zip(examples, sides, strict=True)):
             step = stage(progress, done * share, (done + 1) * share)
             step(0, "Measuring the tissue")
             truth = example.load()
             scale = scale_of(truth.slide, pixel_size)
             marked = truth.known.any()
-            lessons.append(
-                study(example, truth, scale, chosen, share, side, step) if marked else None
+            images.append(
+                sample_example(example, truth, scale, chosen, share, side, step) if marked else None
             )
-        return cls(features, name, pixel_size, lessons)
+        return cls(features, name, pixel_size, images)
 
     def train(
         self,
@@ -129,16 +129,16 @@ class TrainingSet:
         on_energy: OnEnergy | None = None,
     ) -> Detector:
         """A detector that has seen only the examples at `indices`, without held-out figures."""
-        chosen = range(len(self.lessons)) if indices is None else indices
-        return _Run.of(self, chosen, progress, on_energy).detector
+        chosen = range(len(self.images)) if indices is None else indices
+        return _TrainedDetector.of(self, chosen, progress, on_energy).detector
 
 
 @dataclass(frozen=True)
-class _Run:
+class _TrainedDetector:
     """A trained detector, and the out-of-fold trials that tuned it."""
 
     detector: Detector
-    folds: list[list[tuple[Lesson, Trial]]]
+    folds: list[list[tuple[TrainingImage, Trial]]]
     untuned: DetectionSettings
     """The settings before the second search."""
 
@@ -150,25 +150,25 @@ class _Run:
         progress: Progress,
         on_energy: OnEnergy | None,
     ) -> Self:
-        lessons = [lesson for index in indices if (lesson := measured.lessons[index])]
-        if missing := _missing_class(lessons):
+        images = [image for index in indices if (image := measured.images[index])]
+        if missing := _missing_class(images):
             raise HistoLensError(
                 f"Nothing is marked as {missing}. Training needs some of both ROI and Not ROI."
             )
         published = measured.features == "published"
-        networks = _fit_networks(lessons, stage(progress, 0, 0.15))
-        folds = _out_of_fold(lessons, published, stage(progress, 0.15, 0.6))
+        networks = _fit_networks(images, stage(progress, 0, 0.15))
+        folds = _out_of_fold(images, published, stage(progress, 0.15, 0.6))
         report = _reporter(stage(progress, 0.6, 1), on_energy)
-        outlined = [_trial(lesson, ()) for lesson in lessons if _can_tune(lesson, published)]
+        outlined = [_trial(image, ()) for image in images if _can_tune(image, published)]
         untuned = tune_regions(outlined, DetectionSettings.default(measured.features), report)
         detector = Detector(
             features=measured.features,
             settings=tune_weights([trial for fold in folds for _, trial in fold], untuned, report),
             pixel_size_um=measured.pixel_size_um,
-            stains=tuple(dict.fromkeys(name for lesson in lessons for name in lesson.stains)),
+            stains=tuple(dict.fromkeys(name for image in images for name in image.stains)),
             model=measured.model,
             networks=networks,
-            trained_on=tuple(sorted({lesson.key for lesson in lessons})),
+            trained_on=tuple(sorted({image.key for image in images})),
             held_out_note="Its quality on held-out patients has not been measured.",
         )
         return cls(detector, folds, untuned)
@@ -177,7 +177,7 @@ class _Run:
         """The detector, with its held-out figures or the reason that there are none."""
         tests = [[pair for pair in fold if pair[0].example.finished] for fold in self.folds]
         tried = [pair for test in tests for pair in test]
-        groups = len({lesson.key for lesson, _ in tried})
+        groups = len({image.key for image, _ in tried})
         everything = sum((_agreement(trial.known, trial) for _, trial in tried), Agreement())
         if groups < MIN_GROUPS or len(self.folds) < 2 or np.isnan(everything.balanced_error):
             note = (
@@ -195,7 +195,7 @@ class _Run:
         dice, error = _previous_figures(previous, tried, stage(progress, 0.7, 1))
         held_out = HeldOut(
             groups=groups,
-            grouped=all(lesson.example.group for lesson, _ in tried),
+            grouped=all(image.example.group for image, _ in tried),
             dice=ours.dice,
             balanced_error=ours.balanced_error,
             dice_of_everything=everything.dice,
@@ -214,17 +214,17 @@ def _model_name(features: str, model: PathLike | None) -> str | None:
     return str(Path(model).resolve() if model and Path(model).is_dir() else model or DEFAULT_MODEL)
 
 
-def _missing_class(lessons: Sequence[Lesson]) -> str | None:
-    if not any(lesson.has_roi for lesson in lessons):
+def _missing_class(images: Sequence[TrainingImage]) -> str | None:
+    if not any(image.has_roi for image in images):
         return "ROI"
-    return None if any(lesson.has_other for lesson in lessons) else "Not ROI"
+    return None if any(image.has_other for image in images) else "Not ROI"
 
 
-def _fit_networks(lessons: Sequence[Lesson], progress: Progress) -> tuple[Network, ...]:
+def _fit_networks(images: Sequence[TrainingImage], progress: Progress) -> tuple[Network, ...]:
     networks = []
-    total = len(lessons[0].samples)
+    total = len(images[0].samples)
     for index in range(total):
-        samples = Samples.joined([part for lesson in lessons for part in lesson.samples[index]])
+        samples = Samples.joined([part for image in images for part in image.samples[index]])
         # Both classes count equally, and the search for the threshold allows for a rare one.
         members = samples.targets.astype(int)
         weights = samples.weights / np.bincount(members, samples.weights)[members]
@@ -237,34 +237,34 @@ def _fit_networks(lessons: Sequence[Lesson], progress: Progress) -> tuple[Networ
     return tuple(networks)
 
 
-def _can_tune(lesson: Lesson, published: bool) -> bool:
-    return lesson.probe is not None and (published or lesson.probe.known.mean() >= MIN_KNOWN_SHARE)
+def _can_tune(image: TrainingImage, published: bool) -> bool:
+    return image.crop is not None and (published or image.crop.known.mean() >= MIN_KNOWN_SHARE)
 
 
 def _out_of_fold(
-    lessons: Sequence[Lesson], published: bool, progress: Progress
-) -> list[list[tuple[Lesson, Trial]]]:
-    """For each fold, its probes as seen by networks that were trained on the other folds."""
-    groups = [lesson.example.group for lesson in lessons]
+    images: Sequence[TrainingImage], published: bool, progress: Progress
+) -> list[list[tuple[TrainingImage, Trial]]]:
+    """For each fold, its crops as seen by networks that were trained on the other folds."""
+    groups = [image.example.group for image in images]
     folds = grouped_folds(groups if len(set(groups)) > 1 else [None] * len(groups), INNER_FOLDS)
     found = []
     for done, fold in enumerate(folds):
-        held = [lessons[index] for index in fold if _can_tune(lessons[index], published)]
-        others = [lesson for index, lesson in enumerate(lessons) if index not in fold]
+        held = [images[index] for index in fold if _can_tune(images[index], published)]
+        others = [image for index, image in enumerate(images) if index not in fold]
         if held and (published or not _missing_class(others)):
             step = stage(progress, done / len(folds), (done + 1) / len(folds))
             networks = () if published else _fit_networks(others, step)
-            found.append([(lesson, _trial(lesson, networks)) for lesson in held])
+            found.append([(image, _trial(image, networks)) for image in held])
     return found
 
 
-def _trial(lesson: Lesson, networks: Sequence[Network]) -> Trial:
-    probe = lesson.probe
-    assert probe is not None
-    maps = probe.maps
+def _trial(image: TrainingImage, networks: Sequence[Network]) -> Trial:
+    crop = image.crop
+    assert crop is not None
+    maps = crop.maps
     if networks:
-        maps = maps.with_learned(learned_map(networks, probe.features, maps.window))
-    return Trial(Decider(maps, probe.means), probe.roi, probe.known, lesson.key)
+        maps = maps.with_learned(learned_map(networks, crop.features, maps.window))
+    return Trial(Decider(maps, crop.means), crop.roi, crop.known, image.key)
 
 
 def _reporter(progress: Progress, on_energy: OnEnergy | None) -> OnEnergy:
@@ -282,12 +282,12 @@ def _agreement(mask: np.ndarray, trial: Trial) -> Agreement:
     return Agreement.of(mask, trial.roi, trial.known, CELL)
 
 
-def _has_seen(detector: Detector | None, tried: Sequence[tuple[Lesson, Trial]]) -> bool:
-    return detector is not None and any(lesson.key in detector.trained_on for lesson, _ in tried)
+def _has_seen(detector: Detector | None, tried: Sequence[tuple[TrainingImage, Trial]]) -> bool:
+    return detector is not None and any(image.key in detector.trained_on for image, _ in tried)
 
 
 def _previous_figures(
-    previous: Detector | None, tried: Sequence[tuple[Lesson, Trial]], progress: Progress
+    previous: Detector | None, tried: Sequence[tuple[TrainingImage, Trial]], progress: Progress
 ) -> tuple[float | None, float | None]:
     """Dice and balanced error of `previous`, never from patients that it was trained on."""
     if previous is None:
@@ -296,9 +296,9 @@ def _previous_figures(
         own = previous.held_out
         return (own.dice, own.balanced_error) if own else (None, None)
     total = Agreement()
-    for done, (lesson, trial) in enumerate(tried):
+    for done, (image, trial) in enumerate(tried):
         progress(done / len(tried), "Trying the previous detector")
         window = trial.decider.maps.window
-        found = previous.detect(lesson.example.load().slide, window)
+        found = previous.detect(image.example.load().slide, window)
         total += _agreement(resampled_mask(found.mask, found.window, window), trial)
     return total.dice, total.balanced_error

@@ -38,7 +38,7 @@ def open_arrays(arrays: Sequence[Any]) -> Pyramid:
         if coarsest.array.dtype != np.uint8:
             tiles = spread_tiles(coarsest.shape, coarsest.tile_shape, 5)
             encoding = Encoding(scale=max(encoding_of(coarsest.read(t)).scale for t in tiles))
-        levels = [_LazyLevel(view, encoding) for view in views]
+        levels = [_ArrayLevel(view, encoding) for view in views]
     slide = Pyramid(NAME, levels)
     if views[0].channels_first:
         checks.check_brightfield(NAME, slide.glimpse())
@@ -97,7 +97,7 @@ class _Samples:
         return np.moveaxis(samples, 0, -1) if self.channels_first else samples
 
 
-class _LazyLevel(TiledLevel):
+class _ArrayLevel(TiledLevel):
     def __init__(self, samples: _Samples, encoding: Encoding) -> None:
         super().__init__(samples.shape, samples.tile_shape)
         self._samples, self._encoding = samples, encoding

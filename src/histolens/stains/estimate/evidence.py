@@ -19,7 +19,7 @@ from histolens.stains.estimate.prior import fit_bayes
 from histolens.stains.estimate.spectrum import NO_DETAIL, Spectrum, image_spectrum
 from histolens.stains.estimate.stain_baselines import fit_macenko, fit_published, fit_ruifrok
 from histolens.stains.estimate.survey import Survey
-from histolens.stains.ink_rules import PenRule, pen_rules
+from histolens.stains.ink_rules import InkRule, ink_rules
 from histolens.stains.model import Stain, StainModel
 from histolens.stains.sets import StainSet
 from histolens.stains.stain_settings import StainSettings
@@ -55,7 +55,7 @@ class StainEvidence:
     spectrum: Spectrum
     extremes: Extremes
     findings: Findings
-    pens: tuple[PenRule, ...]
+    pens: tuple[InkRule, ...]
 
     def serves(self, settings: StainSettings) -> bool:
         """Whether `fit` can use these settings without another look at the pixels."""
@@ -178,7 +178,7 @@ def _pooled(
         Spectrum.pooled(spectra),
         find_extremes(tissue, settings.stain_set),
         Findings.pooled(findings),
-        pen_rules(lines, tissue.reshape(3, -1)),
+        ink_rules(lines, tissue.reshape(3, -1)),
     )
 
 

@@ -1,4 +1,4 @@
-"""Pen strokes, folds and pools of blood, found by their size as well as their colour.
+"""Ink lines, folds and pools of blood, found by their size as well as their colour.
 
 Blue and purple pen have nearly the colour of hematoxylin, and red pen nearly that of eosin. But
 nuclei are small and scattered, while these are wide.
@@ -23,7 +23,7 @@ _EXTREME_QUANTILE = 0.97
 _DENSITY, _EVENNESS = 4, 5
 _MARGINS = (0.05, 0.05, 0.03, 0.03, 0.2)
 """How far an area lies beyond the other tissue: in radians, or as a share of the density."""
-_STROKE_LENGTH, _COMPACT_MARGINS = 0.7, 3
+_LINE_LENGTH, _COMPACT_MARGINS = 0.7, 3
 """An area shorter than this share of the field may be a nest of nuclei, and must lie further."""
 
 _EVEN_STEP = 0.16
@@ -35,7 +35,7 @@ _SPREAD_A_SLENDERNESS, _MAX_SPREAD = 0.025, 0.4
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
-def find_strokes(
+def find_ink_areas(
     means: np.ndarray, tissue: np.ndarray, ink: np.ndarray, standard: np.ndarray
 ) -> np.ndarray:
     """The cells of wide areas that hold ink, or whose colour is extreme or even.
@@ -83,9 +83,9 @@ def find_strokes(
     return found
 
 
-def drawn_lines(strokes: np.ndarray) -> list[np.ndarray]:
-    """The connected areas of `strokes` that have the shape of a line drawn with a pen."""
-    found = _wide_areas(strokes[None], _MIN_SHARE * strokes.size)
+def drawn_lines(areas: np.ndarray) -> list[np.ndarray]:
+    """The connected areas of `areas` that have the shape of a line drawn with a pen."""
+    found = _wide_areas(areas[None], _MIN_SHARE * areas.size)
     return [area for _, areas in found for area in areas if _is_line(area)]
 
 
@@ -126,7 +126,7 @@ def _slenderness(area: np.ndarray) -> float:
 
 
 def _is_long(area: np.ndarray) -> bool:
-    return _length(area) >= _STROKE_LENGTH * min(area.shape)
+    return _length(area) >= _LINE_LENGTH * min(area.shape)
 
 
 def _length(area: np.ndarray) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from histolens.stains.colour_masks import INK_EXCESS, MIN_TISSUE_DENSITY, ink_excess, total_density
 from histolens.stains.density import optical_density
-from histolens.stains.estimate.ink_areas import drawn_lines, find_strokes, grown
+from histolens.stains.estimate.ink_areas import drawn_lines, find_ink_areas, grown
 from histolens.stains.estimate.plane import quantile
 from histolens.stains.estimate.sampling import BLACK_LEVEL, halved
 from histolens.stains.estimate.spectrum import PATCH, Spectrum, patch_spectrum
@@ -50,10 +50,10 @@ class Screened:
         ink = stained & ~tissue & ((excess > INK_EXCESS) | (totals > _MIN_INK_DENSITY))
         lines: tuple[np.ndarray, ...] = ()
         if np.count_nonzero(tissue) > _MIN_SEARCHED_PATCHES:
-            strokes = find_strokes(means, tissue, ink | unlit, np.array(stains.vectors))
-            if np.count_nonzero(strokes):
-                tissue &= ~grown(strokes)
-                lines = tuple(means[line].T for line in drawn_lines(strokes & stained))
+            areas = find_ink_areas(means, tissue, ink | unlit, np.array(stains.vectors))
+            if np.count_nonzero(areas):
+                tissue &= ~grown(areas)
+                lines = tuple(means[line].T for line in drawn_lines(areas & stained))
         return cls(pixels, points, means, ink, tissue, lines)
 
     def stained_tissue(self, stains: StainSet) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from histolens.stains.colour_masks import INK_EXCESS, ink_excess
 from histolens.stains.density import density_table, for_each_strip
 from histolens.stains.estimate.sampling import BLACK_LEVEL
-from histolens.stains.ink_rules import PenRule
+from histolens.stains.ink_rules import InkRule
 from histolens.stains.vectors import White
 
 _DARK_LEVEL = 2.4 * BLACK_LEVEL
@@ -32,7 +32,7 @@ class Recolouring:
         white: White,
         new_white: np.ndarray,
         ink_of: str | None,
-        pens: Sequence[PenRule],
+        pens: Sequence[InkRule],
     ) -> None:
         self._ink_of = ink_of
         self._pens = [np.array([rule]) for rule in pens]

@@ -14,7 +14,7 @@ from histolens.slides import ImageLike, TileOperation, open_image
 from histolens.stains.estimate.evidence import as_list, gather_evidence
 from histolens.stains.estimate.findings import spoken
 from histolens.stains.estimate.sampling import sample_patches, without_margins
-from histolens.stains.model import HISTOGRAM_BINS, THUMBNAIL_SIDE, Preview, StainModel
+from histolens.stains.model import HISTOGRAM_BINS, THUMBNAIL_SIDE, ReferencePreview, StainModel
 from histolens.stains.stain_settings import StainSettings
 
 _MIN_EVIDENCE, _SPARSE = 0.7, 0.1
@@ -36,7 +36,7 @@ def fit_reference(
     shown = [slide.thumbnail(THUMBNAIL_SIDE) for slide in slides[:_PREVIEWED_IMAGES]]
     thumbnail = shown[0] if len(shown) == 1 else _side_by_side(shown)
     histograms = np.mean([colour_histograms(slide) for slide in slides], axis=0)
-    preview = Preview(
+    preview = ReferencePreview(
         name=name,
         side=len(thumbnail),
         pixels=base64.b64encode(thumbnail.tobytes()).decode(),

@@ -171,7 +171,7 @@ class LabelTools(QWidget):
         set_available(self._undo, "" if history and history.next_undo else "Nothing to undo.")
         set_available(self._redo, "" if history and history.next_redo else "Nothing to redo.")
         self._review.setVisible(document is not None and not document.slide.is_field)
-        has_areas = document is not None and document.annotation.sheet.areas
+        has_areas = document is not None and document.annotation.snapshot.areas
         set_available(self._reopen, "" if has_areas else "Nothing here is ground truth yet.")
         self.saved.setText(_state_of(document) if document else "")
         self.trouble.warn(self._editor.saving.problem() or (document.problem if document else ""))
@@ -189,7 +189,7 @@ def _state_of(document: Document) -> str:
     if document.problem or not annotation.has_work:
         return (
             "Light green is only a proposal."
-            if annotation.sheet.keys_with([State.PROPOSED])
+            if annotation.snapshot.keys_with([State.PROPOSED])
             else ""
         )
     if not document.is_saved:

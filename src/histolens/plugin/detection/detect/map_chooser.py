@@ -22,7 +22,7 @@ from histolens.rois.roi_parameters import LEARNED
 from histolens.slides import Window
 
 if TYPE_CHECKING:
-    from histolens.rois.detection import Layers
+    from histolens.rois.detection import SaliencyMaps
 
 NO_MAP = "none"
 MAPS = {
@@ -58,7 +58,7 @@ class MapChooser(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self._found: Layers | None = None
+        self._found: SaliencyMaps | None = None
         self._drawn_from: dict[str, object] = {}
         self._waiting: dict[str, _Map] = {}
         self._followed: set[str] = set()
@@ -90,7 +90,7 @@ class MapChooser(QWidget):
         """Show this map, and hide the others."""
         self.choices.setCurrentIndex(max(self.choices.findData(name), 0))
 
-    def show_maps(self, found: Layers) -> None:
+    def show_maps(self, found: SaliencyMaps) -> None:
         """Bring the layers up to date with a detection."""
         self._found = found
         self._refresh()
@@ -169,7 +169,7 @@ class MapChooser(QWidget):
         self._found, self._drawn_from, self._waiting, self._followed = None, {}, {}, set()
 
 
-def _prepared(name: str, found: Layers) -> _Map:
+def _prepared(name: str, found: SaliencyMaps) -> _Map:
     if name == "regions":
         return _outlines(found.regions, found.window)
     if name in _DECIDED:

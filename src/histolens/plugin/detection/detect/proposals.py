@@ -90,7 +90,7 @@ class Proposals(QObject):
         self._last_cause = None
         strokes = self._strokes()
         # Someone who only draws ROIs, and has never asked for a proposal, does not get one.
-        if strokes and (self._asked or strokes.sheet.keys_with({State.NOT_ROI, State.PROPOSED})):
+        if strokes and (self._asked or strokes.snapshot.keys_with({State.NOT_ROI, State.PROPOSED})):
             if area := self._live_area():
                 self._submit(area, self._on_learned)
             else:
@@ -155,9 +155,9 @@ class Proposals(QObject):
         annotation = self._editor.annotation
         assert annotation is not None
         if cause != self._last_cause or self._was_undone():
-            self._last_cause, self._labels_before = cause, annotation.sheet
+            self._last_cause, self._labels_before = cause, annotation.snapshot
         # A proposal that changes nothing, such as an empty first tile, begins no step.
-        has_begun = annotation.sheet is not self._labels_before
+        has_begun = annotation.snapshot is not self._labels_before
         amend = has_begun and annotation.history.next_undo == "detection"
         self._editor.propose(proposal, identity, amend)
 
