@@ -9,7 +9,7 @@ import histolens as hl
 from histolens.batch import Recipe, TunedImage, run_batch, suggest_reference
 from histolens.slides import fingerprint
 from histolens.slides.phantom import VECTORS, he_phantom
-from histolens.stains import StainSettings, plan_normalization
+from histolens.stains import StainSettings, fit_with_settings, plan_normalization
 from tests.batch.cohorts import (
     OTHER_LABORATORY,
     cohort,
@@ -144,7 +144,7 @@ def test_a_drawn_area_holds_for_its_own_image_only(images, out):
     tuned = TunedImage(content=fingerprint(images / "a.png"), stains=drawn)
     table = rows(run_batch("separate", [images], out, Recipe(tuned=tuned)).table)
     for file, settings in (("a.png", drawn), ("sub/c.png", StainSettings())):
-        expected = settings.fit(images / file).vectors[0, 0]
+        expected = fit_with_settings(images / file, settings).vectors[0, 0]
         assert float(table[file]["hematoxylin_r"]) == pytest.approx(expected, abs=1e-5)
 
 

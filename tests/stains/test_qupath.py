@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from histolens import HistoLensError, fit_stains
-from histolens.stains import StainSet, from_qupath, parse_vector, to_qupath
+from histolens.stains import StainSet, fit_with_settings, from_qupath, parse_vector, to_qupath
 
 FIELDS = (
     '{"Name" : "Lab", "Stain 1" : "Hematoxylin", "Values 1" : "0.6 0.74 0.3 ", '
@@ -22,7 +22,7 @@ def test_concentrations_are_those_of_qupath(phantom):
     matrix = np.array([*stains, np.cross(*stains)])
     matrix /= np.linalg.norm(matrix, axis=1, keepdims=True)
     density = np.maximum(0, -np.log10(np.maximum(rgb, 1) / (240, 236, 244)))
-    found = from_qupath(COMMAND).fit(rgb).separate(rgb)
+    found = fit_with_settings(rgb, from_qupath(COMMAND)).separate(rgb)
     np.testing.assert_allclose(found, (density @ np.linalg.inv(matrix))[..., :2], atol=1e-5)
 
 
@@ -52,7 +52,7 @@ def test_other_spellings_mean_the_same(text):
 def test_a_model_survives_the_round_trip(phantom, names):
     vectors = [(0.65, 0.7, 0.29), (0.27, 0.57, 0.78), (0.1, 1, 0.1)][: len(names)]
     model = fit_stains(phantom.image, StainSet(names=names, vectors=vectors))
-    again = from_qupath(to_qupath(model)).fit(phantom.image)
+    again = fit_with_settings(phantom.image, from_qupath(to_qupath(model)))
     assert (again.names, again.white) == (model.names, model.white)
     np.testing.assert_allclose(again.vectors, model.vectors, atol=1e-5)
 

@@ -8,5 +8,5 @@ from .measure.measurements import measure_rois as measure_rois
 from .project.ground_truth import load_examples as load_examples
 from .project.groups import read_groups as read_groups
 from .project.project import Project as Project
-from .project.project import is_project as is_project
 from .project.project_export import export_project as export_project
+from .project.project_folder import is_project as is_project

@@ -17,7 +17,7 @@ from histolens.common.pages import picture_uri
 from histolens.common.progress import stage
 from histolens.common.threads import single_threaded
 from histolens.slides import fingerprint, open_image
-from histolens.stains import StainModel, fit_stains
+from histolens.stains import StainModel, fit_stains, fit_with_settings
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def _run(job: Job) -> Fresh | OutputRecord:
     with open_image(job.path) as slide:
         slide.pixel_size_um = typed or slide.pixel_size_um or recipe.pixel_size_um
         settings = tuned.stains if tuned else recipe.stains
-        model = job.shared_model or settings.fit(slide, stage(progress, 0, 0.02))
+        model = job.shared_model or fit_with_settings(slide, settings, stage(progress, 0, 0.02))
         if job.task == "detect" and model.other_stain_set:
             model = fit_stains(slide, model.other_stain_set)
         preview = Thumbnail(slide, model)

@@ -10,9 +10,9 @@ from pathlib import Path
 from histolens import annotations
 from histolens.batch.outputs.naming import folded
 from histolens.batch.outputs.record import PRIVATE_FOLDER, REPORT_TASK, BatchRecord
-from histolens.batch.summary import counted
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
+from histolens.common.wording import counted
 from histolens.slides import find_images
 
 _CLUTTER = ("thumbs.db", "desktop.ini", ".ds_store")

@@ -11,7 +11,7 @@ from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, stage
 from histolens.common.threads import thread_map
 from histolens.slides import open_image
-from histolens.stains import StainModel, StainSettings
+from histolens.stains import StainModel, StainSettings, fit_with_settings
 
 _MOST_TRIED = 256
 
@@ -55,7 +55,7 @@ def fit_shared(
 
         paths = _with_tissue([member.path for member in members], settings, stage(report, 0, 0.5))
         if paths:
-            model = settings.fit(paths, stage(report, 0.5, 1))
+            model = fit_with_settings(paths, settings, stage(report, 0.5, 1))
             models |= dict.fromkeys((member.path for member in members), model)
     return models
 
@@ -66,7 +66,7 @@ def _with_tissue(paths: list[Path], settings: StainSettings, progress: Progress)
     def has_tissue(path: Path) -> bool:
         try:
             with open_image(path) as slide:
-                model = settings.fit(slide)
+                model = fit_with_settings(slide, settings)
         except HistoLensError:
             return False
         return any(stain.typical_density for stain in model.stains)

@@ -15,7 +15,7 @@ from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress
 from histolens.common.threads import core_count, single_threaded
 from histolens.slides import open_image
-from histolens.stains import StainModel, StainSettings
+from histolens.stains import StainModel, StainSettings, fit_with_settings
 from histolens.stains.normalization.reference import check_reference
 
 _MOST_EXAMINED = 300
@@ -43,7 +43,7 @@ def suggest_reference(
     def fit(path: Path) -> StainModel | None:
         try:
             with single_threaded(), open_image(path) as slide:
-                model = settings.fit(slide)
+                model = fit_with_settings(slide, settings)
             check_reference(model)
         except HistoLensError:
             return None

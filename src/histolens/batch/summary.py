@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from histolens.batch.outputs.record import OutputRecord
+from histolens.common.wording import counted
 
 Status: TypeAlias = Literal["ok", "warning", "failed"]
 
@@ -72,8 +73,3 @@ def tally(outcomes: list[Outcome]) -> str:
     if skipped := sum(outcome.skipped for outcome in outcomes):
         sentence += f" Skipped {skipped:,} finished earlier."
     return sentence
-
-
-def counted(number: int, noun: str) -> str:
-    """Such as "1 image" or "1,200 images"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from histolens import annotations, rois
-from histolens.batch.summary import counted
 from histolens.cli.terminal import shown_progress
 from histolens.common.errors import HistoLensError
+from histolens.common.wording import counted
 from histolens.rois.roi_parameters import deep_missing
 
 _DETECTOR_FILE = "detector.json"

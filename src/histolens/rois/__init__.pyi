@@ -4,8 +4,8 @@ from .detection_settings import DetectionSettings as DetectionSettings
 from .detector import Detector as Detector
 from .detector import detect_rois as detect_rois
 from .detector import mean_uncertainty as mean_uncertainty
-from .evaluation.cross_validation import Evaluation as Evaluation
 from .evaluation.cross_validation import evaluate as evaluate
+from .evaluation.evaluation_report import Evaluation as Evaluation
 from .examples import Example as Example
 from .examples import GroundTruth as GroundTruth
 from .held_out import HeldOut as HeldOut

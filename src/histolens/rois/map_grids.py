@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from histolens.slides import Window
-from histolens.stains.estimate.sampling import halved as halved_once
 
 CELL = 4
 """Maps and regions have one value for this many of the detector's pixels, each way."""
@@ -47,13 +46,6 @@ def coarsened(window: Window, most_cells: int) -> Window:
     while window.size > most_cells:
         window = window.at(window.downsample * 2)
     return window
-
-
-def halved(values: np.ndarray, times: int = 1) -> np.ndarray:
-    """The means of blocks of 2 × 2, `times` over."""
-    for _ in range(times):
-        values = halved_once(values)
-    return values
 
 
 def doubled(values: np.ndarray) -> np.ndarray:

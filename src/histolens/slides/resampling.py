@@ -54,3 +54,10 @@ def _interpolated(level: Level, window: Window, ratio: float) -> np.ndarray:
 def _centres(start: int, stop: int, ratio: float) -> np.ndarray:
     """Where cells lie on the level, in 32nds of a pixel, which float32 holds exactly."""
     return np.round(((np.arange(start, stop) + 0.5) * ratio - 0.5) * 32) / 32
+
+
+def halved(values: np.ndarray, times: int = 1) -> np.ndarray:
+    """The means of blocks of 2 × 2, `times` over."""
+    for _ in range(times):
+        values = cv2.resize(values, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return values

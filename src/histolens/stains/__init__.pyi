@@ -3,6 +3,7 @@ from .colour_masks import tissue_mask as tissue_mask
 from .density import transmitted as transmitted
 from .estimate.evidence import StainEvidence as StainEvidence
 from .estimate.evidence import fit_stains as fit_stains
+from .estimate.evidence import fit_with_settings as fit_with_settings
 from .estimate.evidence import gather_evidence as gather_evidence
 from .model import StainModel as StainModel
 from .normalization.normalizing import Normalization as Normalization

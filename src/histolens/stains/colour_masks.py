@@ -1,17 +1,14 @@
 """What a colour is, judged on its own: tissue, glass, margin or ink."""
 
-from typing import TYPE_CHECKING
-
 import cv2
 import numpy as np
 
 from histolens.stains.density import optical_density
-from histolens.stains.estimate.sampling import BLACK_LEVEL
+from histolens.stains.model import StainModel
 from histolens.stains.vectors import White
 
-if TYPE_CHECKING:
-    from histolens.stains.model import StainModel
-
+BLACK_LEVEL = 10
+"""Pixels no brighter than this are a margin."""
 MIN_TISSUE_DENSITY = 0.09
 """The sum of the three optical densities above which a colour is more than glass."""
 INK_EXCESS = 0.04
@@ -36,12 +33,12 @@ def total_density(density: np.ndarray) -> np.ndarray:
     return density[..., 0] + density[..., 1] + density[..., 2]
 
 
-def ink_mask(rgb: np.ndarray, model: "StainModel") -> np.ndarray:
+def ink_mask(rgb: np.ndarray, model: StainModel) -> np.ndarray:
     """Where a uint8 RGB image has the colour of pen, and not of the model's stains."""
     return _lit(rgb) & (ink_excess(optical_density(rgb, model.white), model.stain_set) > INK_EXCESS)
 
 
-def tissue_mask(rgb: np.ndarray, model: "StainModel") -> np.ndarray:
+def tissue_mask(rgb: np.ndarray, model: StainModel) -> np.ndarray:
     """Where a uint8 RGB image is neither glass, margin nor pen."""
     return is_tissue(rgb, model.white, model.stain_set)
 

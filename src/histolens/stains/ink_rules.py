@@ -8,8 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from histolens.stains.estimate.plane import quantile
-from histolens.stains.vectors import degrees_between
+from histolens.stains.vectors import degrees_between, quantile
 
 InkRule: TypeAlias = tuple[float, float, float, float]
 """Weights of red, green and blue density, and a constant. The sum is 0 or less for tissue."""

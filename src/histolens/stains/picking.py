@@ -4,9 +4,8 @@ import numpy as np
 
 from histolens.common.errors import HistoLensError
 from histolens.slides import ImageLike, Window, open_image
-from histolens.stains.colour_masks import MIN_TISSUE_DENSITY
+from histolens.stains.colour_masks import BLACK_LEVEL, MIN_TISSUE_DENSITY
 from histolens.stains.density import optical_density
-from histolens.stains.estimate.sampling import BLACK_LEVEL
 from histolens.stains.vectors import Triple, White, triple, unit
 
 _GLASS_RADIUS, _STAIN_RADIUS = 4, 2

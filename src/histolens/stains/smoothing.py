@@ -5,7 +5,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from histolens.stains.estimate.spectrum import laplacian_eigenvalues
+
+def laplacian_eigenvalues(rows: int, columns: int) -> np.ndarray:
+    """√λ at each DCT-II frequency, for the Laplacian F with centre 1 and neighbours −¼."""
+    down, across = (np.cos(np.pi * np.arange(count) / count) for count in (rows, columns))
+    return 1 - (down[:, None] + across) / 2
+
 
 MAX_STIFFNESS = 2000.0
 """The largest μ, which keeps the filter within about 40 pixels."""

@@ -1,18 +1,14 @@
 """What a user can decide about a stain fit. None always means automatic."""
 
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from histolens.common.errors import HistoLensError
-from histolens.common.progress import Progress, no_progress
 from histolens.common.stored import Frozen, first_problem
 from histolens.stains.sets import STANDARD_SETS, StainSet
 from histolens.stains.stain_parameters import ALPHA, BETA, GAMMA, STAIN_SET_NAMES
 from histolens.stains.vectors import Vector, White
-
-if TYPE_CHECKING:
-    from histolens.stains.model import StainModel
 
 
 class StainSettings(Frozen):
@@ -91,9 +87,3 @@ class StainSettings(Frozen):
         """`alpha`, `gamma` or `vectors`, with one entry for each stain."""
         value = getattr(self, name)
         return value if isinstance(value, tuple) else (value,) * len(self.stain_set.names)
-
-    def fit(self, image: Any, progress: Progress = no_progress) -> "StainModel":
-        """The model of an image, or one model pooled from a list of images."""
-        from histolens.stains.estimate.evidence import gather_evidence
-
-        return gather_evidence(image, self, progress).fit(self)

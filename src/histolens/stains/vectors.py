@@ -72,3 +72,11 @@ White: TypeAlias = tuple[_Level, _Level, _Level]
 """The red, green and blue level of bare glass."""
 
 PURE_WHITE: White = (255.0, 255.0, 255.0)
+
+
+def quantile(values: np.ndarray, share: float) -> float:
+    """An order statistic of a 1-D array, in a fraction of the time of `np.quantile`."""
+    rank = round(share * (len(values) - 1))
+    ordered = values.copy()
+    ordered.partition(rank)
+    return float(ordered[rank])

@@ -13,7 +13,7 @@ from histolens.annotations.labels.snapshot import Snapshot, covered
 from histolens.annotations.labels.states import TAUGHT, is_in
 from histolens.annotations.project import mask_folders
 from histolens.annotations.project.entries import Entry
-from histolens.annotations.project.project import Project, is_project
+from histolens.annotations.project.project_folder import ProjectFolder, is_project
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress
 from histolens.rois.examples import Example, GroundTruth
@@ -30,7 +30,7 @@ def load_examples(
 ) -> list[Example]:
     """The examples of a project or of a folder of images and masks. Nothing is written to it."""
     if is_project(folder):
-        return Project.open(folder).examples()
+        return project_examples(ProjectFolder.open(folder))
     found = mask_folders.pair_masks(folder)
     if on_note is not None:
         for note in found.notes:
@@ -41,7 +41,7 @@ def load_examples(
     ]
 
 
-def project_examples(project: Project, progress: Progress = no_progress) -> list[Example]:
+def project_examples(project: ProjectFolder, progress: Progress = no_progress) -> list[Example]:
     """See `Project.examples`. They hold the labels as they are now, whatever is edited later."""
     project.refresh()
     examples, entries = [], project.entries
@@ -95,7 +95,7 @@ def _even_parts(area: Window) -> Iterator[Window]:
 
 
 def _load_area(
-    project: Project, entry: Entry, labels: Annotation, window: Window, left_out: list[Window]
+    project: ProjectFolder, entry: Entry, labels: Annotation, window: Window, left_out: list[Window]
 ) -> GroundTruth:
     truth = labels.truth(project.open_image(entry), window)
     return replace(truth, known=truth.known & ~covered(left_out, window))

@@ -11,7 +11,7 @@ import numpy as np
 from histolens import annotations
 from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.project.entries import Entry, places_of
-from histolens.annotations.project.project import MAX_IMAGES, Project
+from histolens.annotations.project.project_folder import MAX_IMAGES, ProjectFolder
 from histolens.annotations.project.store import LabelStore, summary_of
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike, atomic_path, safe_name
@@ -49,7 +49,7 @@ def identify(slide: Slide) -> str:
     return digest.hexdigest()[:32]
 
 
-def entry_for(project: Project, slide: Slide, content: str) -> Entry:
+def entry_for(project: ProjectFolder, slide: Slide, content: str) -> Entry:
     """A new entry for an open image whose fingerprint is `content`."""
     return Entry(
         id=content,
@@ -63,7 +63,7 @@ def entry_for(project: Project, slide: Slide, content: str) -> Entry:
 
 
 def with_own_copy(
-    project: Project, entry: Entry, slide: Slide, progress: Progress = no_progress
+    project: ProjectFolder, entry: Entry, slide: Slide, progress: Progress = no_progress
 ) -> Entry:
     """Put a field, or an image that has no file, in the project's folder, and refer to that."""
     source, folder = slide.path, project.folder / "images"
@@ -87,14 +87,14 @@ def with_own_copy(
 
 
 def store_pixels(
-    project: Project, entry: Entry, slide: Slide, progress: Progress = no_progress
+    project: ProjectFolder, entry: Entry, slide: Slide, progress: Progress = no_progress
 ) -> None:
     """Give a file to a listed image that so far exists only as a layer."""
     stored = with_own_copy(project, entry, slide, progress)
     project.update({entry.id: {"paths": stored.paths, "fingerprint": stored.fingerprint}})
 
 
-def add_images(project: Project, paths: Iterable[PathLike], progress: Progress) -> list[str]:
+def add_images(project: ProjectFolder, paths: Iterable[PathLike], progress: Progress) -> list[str]:
     """See `Project.add`."""
     found = find_images(paths)
     if len(found) > MAX_IMAGES:
@@ -109,7 +109,7 @@ def add_images(project: Project, paths: Iterable[PathLike], progress: Progress) 
     return [f"Added {_images(max(len(project.entries) - before, 0))}.", *notes]
 
 
-def import_masks(project: Project, folder: PathLike, progress: Progress) -> list[str]:
+def import_masks(project: ProjectFolder, folder: PathLike, progress: Progress) -> list[str]:
     """See `Project.import_masks`. Labels that an image already has are never replaced."""
     from histolens.annotations.project import mask_folders as masks
 
@@ -142,7 +142,7 @@ def import_masks(project: Project, folder: PathLike, progress: Progress) -> list
     return [f"Imported the masks of {_images(len(changes))}.", *notes]
 
 
-def apply_groups(project: Project, path: PathLike) -> list[str]:
+def apply_groups(project: ProjectFolder, path: PathLike) -> list[str]:
     """Set groups and magnifications from a table. Images that it does not list keep theirs."""
     table, entries = annotations.read_groups(path), project.entries
     matches = table.match([_table_name(project, entry) for entry in entries])
@@ -150,7 +150,7 @@ def apply_groups(project: Project, path: PathLike) -> list[str]:
     return [table.summary(matches)]
 
 
-def relink(project: Project, folder: PathLike, progress: Progress = no_progress) -> list[str]:
+def relink(project: ProjectFolder, folder: PathLike, progress: Progress = no_progress) -> list[str]:
     """Find the project's missing and changed images under `folder`, by content."""
     notes: list[str] = []
 
@@ -179,7 +179,7 @@ def relink(project: Project, folder: PathLike, progress: Progress = no_progress)
     ]
 
 
-def accept_changed(project: Project, entries: Sequence[Entry]) -> list[str]:
+def accept_changed(project: ProjectFolder, entries: Sequence[Entry]) -> list[str]:
     """Keep the labels of these entries for their files as they are now, if the size is the same."""
 
     def accept(entry: Entry) -> tuple[str, dict[str, object]]:
@@ -194,7 +194,7 @@ def accept_changed(project: Project, entries: Sequence[Entry]) -> list[str]:
     return [f"Accepted {_images(len(changes))}.", *notes]
 
 
-def _describe(project: Project, path: Path, name: str) -> Entry:
+def _describe(project: ProjectFolder, path: Path, name: str) -> Entry:
     content = fingerprint(path)
     if path.suffix.lower() in SLIDE_SUFFIXES:
         with open_image(path) as slide:
@@ -203,7 +203,7 @@ def _describe(project: Project, path: Path, name: str) -> Entry:
     return Entry(id=content, fingerprint=content, name=name, shape=image_shape(path), paths=paths)
 
 
-def _insert(project: Project, new: Sequence[Entry], notes: list[str]) -> None:
+def _insert(project: ProjectFolder, new: Sequence[Entry], notes: list[str]) -> None:
     def insert(entries: dict[str, Entry]) -> None:
         names = {entry.name for entry in entries.values()}
         for entry in new:
@@ -225,7 +225,7 @@ def _insert(project: Project, new: Sequence[Entry], notes: list[str]) -> None:
     project.edit_entries(insert)
 
 
-def _earlier_work(project: Project, entry: Entry) -> dict[str, object]:
+def _earlier_work(project: ProjectFolder, entry: Entry) -> dict[str, object]:
     labels = project.annotation(entry)
     return {} if labels is None else summary_of(labels)
 
@@ -236,7 +236,7 @@ def _known(row: object, unless: Entry | None = None) -> dict[str, object]:
     return {name: v for name, v in values.items() if v and not getattr(unless, name, None)}
 
 
-def _table_name(project: Project, entry: Entry) -> PathLike:
+def _table_name(project: ProjectFolder, entry: Entry) -> PathLike:
     """A stored copy has a longer file name than the one that the user's table knows."""
     path = next(iter(project.places(entry)), None)
     return entry.name if path is None or path.stem.endswith(entry.id[:8]) else path

@@ -1,223 +1,26 @@
-"""A folder that holds a list of images, their labels, and the detector trained on them."""
+"""A project as programs and the window use it: its folder, with importing and ground truth."""
 
-import os
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
-from histolens import annotations, rois
-from histolens.annotations.project.entries import Entry, Index, Position
-from histolens.common.errors import HistoLensError
-from histolens.common.files import PathLike, read_bytes, write_bytes
+from histolens.annotations.project.ground_truth import project_examples
+from histolens.annotations.project.importing import add_images, import_masks
+from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress
-from histolens.common.stored import MAX_STORED_BYTES
-from histolens.slides import Slide, fingerprint, open_image
-
-if TYPE_CHECKING:
-    from histolens.annotations.labels.annotation import Annotation
-    from histolens.rois.examples import Example
-
-INDEX = "project.json"
-MAX_IMAGES = 100_000
-_LOCK_SECONDS = 10
+from histolens.rois.examples import Example
 
 
-def is_project(folder: PathLike) -> bool:
-    """Whether `folder` holds a project."""
-    return (Path(folder) / INDEX).is_file()
-
-
-class Project:
-    """Reading takes no lock and writes nothing. Every change is made under a lock to what is on
-    disk at that moment, so several windows can share a project. Any thread may use it.
-    """
-
-    def __init__(self, folder: PathLike) -> None:
-        self.folder = Path(folder).resolve()
-        self.entries: tuple[Entry, ...] = ()
-        self._by_content: dict[str, Entry] = {}
-        self._content = b""
-        self._reading = threading.RLock()
-        self._holder = threading.local()
-
-    @classmethod
-    def create(cls, folder: PathLike) -> "Project":
-        """Start a project in `folder`, or open the one that is already there."""
-        project = cls(folder)
-        if not is_project(folder):
-            with _writing(project.folder):
-                project.folder.mkdir(parents=True, exist_ok=True)
-            with project.locked():
-                if not is_project(folder):
-                    Index().save(project.folder / INDEX)
-        return cls.open(folder)
-
-    @classmethod
-    def open(cls, folder: PathLike) -> "Project":
-        """Read the list of a project's images. The images themselves are not touched."""
-        if not is_project(folder):
-            raise HistoLensError(f"{folder} is not a HistoLens project: it has no {INDEX}.")
-        project = cls(folder)
-        project.refresh()
-        return project
-
-    def refresh(self) -> None:
-        """Take in what other windows have changed in the list."""
-        with self._reading:
-            path = self.folder / INDEX
-            content = read_bytes(path, MAX_STORED_BYTES)
-            if content != self._content:
-                self._adopt(Index.from_bytes(content, str(path)), content)
-
-    def find(self, content: str) -> Entry | None:
-        """The entry with this id or fingerprint."""
-        return self._by_content.get(content)
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other windows and threads from writing. It ends with a process that is killed."""
-        from filelock import FileLock, Timeout
-
-        if getattr(self._holder, "has_lock", False):
-            yield
-            return
-        # The lock would create the folder again, and the project would seem empty.
-        if not self.folder.is_dir():
-            raise HistoLensError(f"The project folder {self.folder} is no longer there.")
-        with _writing(self.folder):
-            try:
-                with FileLock(self.folder / ".lock", timeout=_LOCK_SECONDS):
-                    self._holder.has_lock = True
-                    yield
-            except Timeout as error:
-                raise HistoLensError("Another window is still writing to this project.") from error
-            finally:
-                self._holder.has_lock = False
-
-    def edit_entries(self, edit: Callable[[dict[str, Entry]], object]) -> None:
-        """Let `edit` change the current entries, by id, and save them."""
-        with self.locked(), self._reading:
-            self.refresh()
-            entries = {entry.id: entry for entry in self.entries}
-            edit(entries)
-            if len(entries) > MAX_IMAGES:
-                raise HistoLensError(f"A project holds at most {MAX_IMAGES:,} images.")
-            if (images := tuple(entries.values())) != self.entries:
-                index = Index(images=images)
-                content = index.to_bytes()
-                write_bytes(self.folder / INDEX, content)
-                self._adopt(index, content)
-
-    def update(self, changes: Mapping[str, Mapping[str, object]]) -> None:
-        """Set fields of entries, such as `{entry.id: {"group": "patient 7"}}`."""
-        self.edit_entries(
-            lambda entries: entries.update(
-                {key: entries[key].changed(**changes[key]) for key in changes if key in entries}
-            )
-        )
-
-    def remove(self, ids: Iterable[str]) -> None:
-        """Take images off the list. Their labels stay, and return if they are added again."""
-        self.edit_entries(lambda entries: [entries.pop(key, None) for key in ids])
+class Project(ProjectFolder):
+    """A list of images, their labels, and the detector trained on them."""
 
     def add(self, paths: Iterable[PathLike], progress: Progress = no_progress) -> list[str]:
         """Add files, and the images in folders, where they lie. Returns notes for the user."""
-        from histolens.annotations.project.importing import add_images
-
         return add_images(self, paths, progress)
 
     def import_masks(self, folder: PathLike, progress: Progress = no_progress) -> list[str]:
         """Add a folder's images, with its masks as ground truth. Returns notes for the user."""
-        from histolens.annotations.project.importing import import_masks
-
         return import_masks(self, folder, progress)
 
-    def examples(self, progress: Progress = no_progress) -> "list[Example]":
+    def examples(self, progress: Progress = no_progress) -> list[Example]:
         """Everything that trains: strokes, finished fields and the finished areas of slides."""
-        from histolens.annotations.project.ground_truth import project_examples
-
         return project_examples(self, progress)
-
-    def places(self, entry: Entry) -> list[Path]:
-        """The files that may be an entry's image."""
-        return [Path(os.path.normpath(self.folder / path)) for path in entry.paths]
-
-    def path_of(self, entry: Entry) -> Path:
-        """The first of `places` that exists, whatever it now holds."""
-        for path in self.places(entry):
-            if path.is_file():
-                return path
-        where = f" at {entry.paths[-1]}" if entry.paths else ""
-        raise HistoLensError(f"{entry.name} is missing{where}. Use “Find moved images”.")
-
-    def open_image(self, entry: Entry) -> Slide:
-        """An entry's image, if its content is still the one that was annotated."""
-        self.path_of(entry)
-        for path in self.places(entry):
-            if path.is_file() and fingerprint(path) == entry.fingerprint:
-                slide = open_image(path, pixel_size_um=entry.pixel_size_um)
-                slide.name = entry.name
-                return slide
-        raise HistoLensError(
-            f"{entry.name} has changed since it was added, so its labels may not fit. Use “Find "
-            "moved images” to point to the original, or “Accept changed image”."
-        )
-
-    def labels_path(self, image_id: str) -> Path:
-        """The file of an image's labels, which may not exist yet."""
-        return self.folder / "labels" / f"{image_id}.json"
-
-    def versions_folder(self, image_id: str) -> Path:
-        """Where earlier versions of an image's labels are."""
-        return self.folder / "versions" / image_id
-
-    def annotation(self, entry: Entry) -> "Annotation | None":
-        """An image's labels as they were last saved."""
-        path = self.labels_path(entry.id)
-        return annotations.load_labels(path) if path.exists() else None
-
-    def detector(self) -> "rois.Detector | None":
-        """The detector that was last trained here."""
-        return self._detector("detector.json")
-
-    def previous_detector(self) -> "rois.Detector | None":
-        """The one that it replaced."""
-        return self._detector("detector.previous.json")
-
-    def set_detector(self, detector: "rois.Detector") -> None:
-        """Keep `detector`, with the current one as the previous."""
-        path, content = self.folder / "detector.json", detector.to_bytes()
-        with self.locked():
-            if path.exists() and (current := path.read_bytes()) != content:
-                write_bytes(self.folder / "detector.previous.json", current)
-            write_bytes(path, content)
-
-    def position(self) -> Position | None:
-        """Where the user last was, if that is known."""
-        with suppress(HistoLensError):
-            return Position.load(self.folder / "position.json")
-        return None
-
-    def set_position(self, position: Position) -> None:
-        """Note where the user is. A folder that cannot be written only costs convenience."""
-        with suppress(HistoLensError):
-            write_bytes(self.folder / "position.json", position.to_bytes(), durable=False)
-
-    def _detector(self, name: str) -> "rois.Detector | None":
-        return rois.Detector.load(self.folder / name) if (self.folder / name).exists() else None
-
-    def _adopt(self, index: Index, content: bytes) -> None:
-        self._by_content = {e.fingerprint: e for e in index.images} | {
-            e.id: e for e in index.images
-        }
-        self.entries, self._content = index.images, content
-
-
-@contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise HistoLensError(f"Could not write to {folder}: {error.strerror or error}.") from error

@@ -4,7 +4,8 @@ import shutil
 from pathlib import Path
 
 from histolens.annotations.project.entries import Entry
-from histolens.annotations.project.project import Project, is_project
+from histolens.annotations.project.project import Project
+from histolens.annotations.project.project_folder import is_project
 from histolens.common.files import user_folder
 
 

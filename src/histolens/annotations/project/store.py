@@ -8,7 +8,7 @@ from histolens.annotations.labels.label_files import decode, encode
 from histolens.annotations.labels.snapshot import Snapshot
 from histolens.annotations.project import versions
 from histolens.annotations.project.entries import Status
-from histolens.annotations.project.project import Project
+from histolens.annotations.project.project_folder import ProjectFolder
 from histolens.common.errors import HistoLensError
 from histolens.common.files import read_bytes, write_bytes
 from histolens.common.stored import MAX_STORED_BYTES
@@ -19,7 +19,7 @@ SECONDS_BETWEEN_VERSIONS = 300
 class LabelStore:
     """The labels file of one image. It is never overwritten before its content is merged."""
 
-    def __init__(self, project: Project, image_id: str, annotation: Annotation) -> None:
+    def __init__(self, project: ProjectFolder, image_id: str, annotation: Annotation) -> None:
         self.project, self.image_id, self._annotation = project, image_id, annotation
         self.path = project.labels_path(image_id)
         self._content: bytes | None = None

@@ -21,7 +21,7 @@ from histolens.rois.map_grids import aligned, blurred
 from histolens.rois.maps import Maps
 from histolens.slides import Window
 from histolens.stains import StainModel, ink_mask, tissue_mask
-from histolens.stains.estimate.sampling import BLACK_LEVEL
+from histolens.stains.colour_masks import BLACK_LEVEL
 
 LUMEN_REACH = 32
 """A gap in the tissue up to twice this many cells wide may be a lumen, and so part of an ROI."""

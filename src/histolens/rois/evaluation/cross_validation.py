@@ -1,19 +1,16 @@
 """Cross-validation by patient or slide, beside the paper's baselines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
 from histolens.common.errors import HistoLensError
-from histolens.common.files import PathLike
 from histolens.common.pages import picture_uri
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.threads import thread_map
 from histolens.rois.detector import Detector
-from histolens.rois.evaluation.evaluation_report import agreement_overlay, write_report
+from histolens.rois.evaluation.evaluation_report import Evaluation, agreement_overlay
 from histolens.rois.evaluation.saliency_baselines import achanta_baseline, itti_baseline
 from histolens.rois.evaluation.scores import (
     ACHANTA,
@@ -21,70 +18,14 @@ from histolens.rois.evaluation.scores import (
     ITTI,
     OURS,
     ImageScore,
-    SummaryRow,
-    summarize,
 )
 from histolens.rois.examples import Example
 from histolens.rois.learn.folds import MIN_GROUPS, grouped_folds
-from histolens.rois.learn.training import MIN_KNOWN_SHARE, TrainingSet
+from histolens.rois.learn.training import TrainingSet
 from histolens.rois.metrics import Agreement
 from histolens.slides.grids import resampled_mask
 
 BASELINE_DOWNSAMPLE = 4
-MIN_GROUPS_FOR_TEST = 6
-"""With fewer pairs, the Wilcoxon test cannot reach p < 0.05."""
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """The held-out scores of every image."""
-
-    features: str
-    scores: Sequence[ImageScore]
-
-    @cached_property
-    def summary(self) -> list[SummaryRow]:
-        """A row for each method, over all images first and then by magnification."""
-        return summarize(self.scores)
-
-    @property
-    def folds(self) -> int:
-        """How many detectors were trained."""
-        return max(score.fold for score in self.scores)
-
-    @property
-    def notes(self) -> list[str]:
-        """What limits the trust that the figures deserve."""
-        notes, total = [], len(self.scores)
-        if ungrouped := sum(not score.group for score in self.scores):
-            notes.append(
-                f"No patient or slide is given for {ungrouped} of {total} images, so each counts "
-                "as a patient of its own. If some share a patient, these figures are too good."
-            )
-        if sparse := sum(score.known_share < MIN_KNOWN_SHARE for score in self.scores):
-            notes.append(
-                f"Only a small part is marked in {sparse} of {total} images, and only that part "
-                "is scored."
-            )
-        if self.summary[0].groups < MIN_GROUPS_FOR_TEST:
-            notes.append(
-                f"With fewer than {MIN_GROUPS_FOR_TEST} patients or slides the figures are rough, "
-                "and no difference can be significant."
-            )
-        return notes
-
-    def describe(self) -> str:
-        """The main result, in a sentence."""
-        dice = {row.method: row.agreement.dice for row in reversed(self.summary)}
-        return (
-            f"Dice {dice[OURS]:.2f} on {self.summary[0].groups} patients or slides not trained on. "
-            f"Marking everything gives {dice[EVERYTHING]:.2f}, Itti {dice[ITTI]:.2f} and Achanta "
-            f"{dice[ACHANTA]:.2f}."
-        )
-
-    def write_report(self, folder: PathLike) -> Path:
-        """Write the HTML report and the CSV tables into `folder`, and return the report's path."""
-        return write_report(self, Path(folder))
 
 
 def evaluate(

@@ -1,31 +1,36 @@
-"""The evaluation as one HTML page, and its figures as CSV."""
+"""The result of a cross-validation: in a sentence, as one HTML page, and as CSV."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from histolens.common.errors import HistoLensError
-from histolens.common.files import new_folder, write_bytes
+from histolens.common.files import PathLike, new_folder, write_bytes
 from histolens.common.pages import figure_uri, render_page
 from histolens.common.tables import write_csv
 from histolens.rois.attention.energy import MAX_DISTANCE
 from histolens.rois.evaluation.scores import (
+    ACHANTA,
+    EVERYTHING,
+    ITTI,
     MEASURES,
     METHODS,
+    MIN_GROUPS_FOR_TEST,
     OURS,
     TESTED,
     ImageScore,
+    SummaryRow,
     formatted,
     per_group,
+    summarize,
 )
 from histolens.rois.examples import GroundTruth
+from histolens.rois.learn.training import MIN_KNOWN_SHARE
 from histolens.rois.metrics import MEANINGFUL_SHARE, Agreement
 from histolens.slides.grids import resampled_mask
-
-if TYPE_CHECKING:
-    from histolens.rois.evaluation.cross_validation import Evaluation
 
 REPORT, SUMMARY_TABLE, IMAGE_TABLE = "evaluation.html", "evaluation.csv", "evaluation-images.csv"
 OVERLAY_SIDE = 400
@@ -34,6 +39,58 @@ MAX_OVERLAYS = 100
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 OUTCOME_COLOURS = {"found": (0, 158, 115), "missed": (0, 90, 230), "added": (255, 194, 10)}
 _METHOD_STYLES = (("#0072b2", "o"), ("#e69f00", "s"), ("#cc79a7", "^"), ("#777777", "x"))
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The held-out scores of every image."""
+
+    features: str
+    scores: Sequence[ImageScore]
+
+    @cached_property
+    def summary(self) -> list[SummaryRow]:
+        """A row for each method, over all images first and then by magnification."""
+        return summarize(self.scores)
+
+    @property
+    def folds(self) -> int:
+        """How many detectors were trained."""
+        return max(score.fold for score in self.scores)
+
+    @property
+    def notes(self) -> list[str]:
+        """What limits the trust that the figures deserve."""
+        notes, total = [], len(self.scores)
+        if ungrouped := sum(not score.group for score in self.scores):
+            notes.append(
+                f"No patient or slide is given for {ungrouped} of {total} images, so each counts "
+                "as a patient of its own. If some share a patient, these figures are too good."
+            )
+        if sparse := sum(score.known_share < MIN_KNOWN_SHARE for score in self.scores):
+            notes.append(
+                f"Only a small part is marked in {sparse} of {total} images, and only that part "
+                "is scored."
+            )
+        if self.summary[0].groups < MIN_GROUPS_FOR_TEST:
+            notes.append(
+                f"With fewer than {MIN_GROUPS_FOR_TEST} patients or slides the figures are rough, "
+                "and no difference can be significant."
+            )
+        return notes
+
+    def describe(self) -> str:
+        """The main result, in a sentence."""
+        dice = {row.method: row.agreement.dice for row in reversed(self.summary)}
+        return (
+            f"Dice {dice[OURS]:.2f} on {self.summary[0].groups} patients or slides not trained on. "
+            f"Marking everything gives {dice[EVERYTHING]:.2f}, Itti {dice[ITTI]:.2f} and Achanta "
+            f"{dice[ACHANTA]:.2f}."
+        )
+
+    def write_report(self, folder: PathLike) -> Path:
+        """Write the HTML report and the CSV tables into `folder`, and return the report's path."""
+        return _write_report(self, Path(folder))
 
 
 def agreement_overlay(truth: GroundTruth, mask: np.ndarray) -> np.ndarray:
@@ -51,7 +108,7 @@ def agreement_overlay(truth: GroundTruth, mask: np.ndarray) -> np.ndarray:
     return picture.astype(np.uint8)
 
 
-def write_report(evaluation: "Evaluation", folder: Path) -> Path:
+def _write_report(evaluation: Evaluation, folder: Path) -> Path:
     """Write the page and the two tables into `folder`, and return the page's path."""
     worst_first = sorted(evaluation.scores, key=lambda score: score.agreements[OURS].dice)
     page = render_page(
@@ -85,7 +142,7 @@ def _free_folder(folder: Path) -> Path:
     return folder
 
 
-def _write_tables(evaluation: "Evaluation", folder: Path) -> None:
+def _write_tables(evaluation: Evaluation, folder: Path) -> None:
     p_columns = [f"wilcoxon_p_{measure}" for measure in TESTED]
     write_csv(
         folder / SUMMARY_TABLE,

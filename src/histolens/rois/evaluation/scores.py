@@ -11,6 +11,8 @@ from histolens.rois.metrics import Agreement
 
 OURS, ITTI, ACHANTA, EVERYTHING = METHODS = ("HistoLens", "Itti", "Achanta", "Marking everything")
 ALL_IMAGES = "all"
+MIN_GROUPS_FOR_TEST = 6
+"""With fewer pairs, the Wilcoxon test cannot reach p < 0.05."""
 
 MEASURES = {
     "dice": ("Dice", "{:.3f}"),

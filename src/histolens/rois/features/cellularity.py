@@ -4,8 +4,9 @@ import cv2
 import numpy as np
 
 from histolens.rois.detector_input import DetectorInput, densities_of
-from histolens.rois.map_grids import blurred, halved, regrid
+from histolens.rois.map_grids import blurred, regrid
 from histolens.slides import Window
+from histolens.slides.resampling import halved
 from histolens.stains import ink_mask
 
 NUCLEAR_CONTRAST = (0.12, 0.4)

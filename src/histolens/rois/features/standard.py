@@ -12,8 +12,9 @@ from histolens.common.progress import Progress
 from histolens.common.threads import thread_map
 from histolens.rois.detector_input import DetectorInput
 from histolens.rois.features import texture
-from histolens.rois.map_grids import PATCH, aligned, blurred, doubled, halved
+from histolens.rois.map_grids import PATCH, aligned, blurred, doubled
 from histolens.slides import Window
+from histolens.slides.resampling import halved
 
 POOLING = (0.7, 0.9, 1.0, 1.2)
 """The blur of each level, in its own cells. Each level has half the size of the one before."""

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from histolens.rois.map_grids import PATCH, halved
+from histolens.rois.map_grids import PATCH
+from histolens.slides.resampling import halved
 
 TEXTURE_HALO = 32
 """How far a measure looks around a pixel."""

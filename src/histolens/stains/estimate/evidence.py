@@ -204,7 +204,14 @@ def fit_stains(
     settings = StainSettings.of(
         stains=stains, method=method, beta=beta, alpha=alpha, gamma=gamma, **choices
     )
-    return settings.fit(image, progress)
+    return fit_with_settings(image, settings, progress)
+
+
+def fit_with_settings(
+    image: ImageLike, settings: StainSettings, progress: Progress = no_progress
+) -> StainModel:
+    """The model of an image, or one model pooled from a list of images."""
+    return gather_evidence(image, settings, progress).fit(settings)
 
 
 def as_list(images: ImageLike) -> list[ImageLike]:

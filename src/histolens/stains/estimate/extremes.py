@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from histolens.stains.estimate.plane import StainPlane, quantile
+from histolens.stains.estimate.plane import StainPlane
 from histolens.stains.sets import H_DAB, H_E, StainSet
-from histolens.stains.vectors import unit, unmixing
+from histolens.stains.vectors import quantile, unit, unmixing
 
 _MIN_PATCHES, _CLEARLY_STAINED = 10, 0.2
 """Tissue has at least so many patches of this total density. Less is a speck or a haze."""

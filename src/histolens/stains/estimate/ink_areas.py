@@ -11,7 +11,8 @@ import cv2
 import numpy as np
 
 from histolens.stains.colour_masks import total_density
-from histolens.stains.estimate.plane import StainPlane, quantile
+from histolens.stains.estimate.plane import StainPlane
+from histolens.stains.vectors import quantile
 
 _MIN_SHARE = 0.012
 _UNUSUAL_SPREADS = 2.5

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from histolens.stains.vectors import normal_to
+from histolens.stains.vectors import normal_to, quantile
 
 _STEADYING_SPREAD = 0.012
 """Colours that vary less than this, in radians, leave the plane near the standard one."""
@@ -40,11 +40,3 @@ class StainPlane:
         along_weighted = along * weights
         tilt = (along_weighted @ off) / (along_weighted @ along + steadying / 2)
         return cls.through(centre, plane.axes[1] + tilt * plane.axes[2])
-
-
-def quantile(values: np.ndarray, share: float) -> float:
-    """An order statistic of a 1-D array, in a fraction of the time of `np.quantile`."""
-    rank = round(share * (len(values) - 1))
-    ordered = values.copy()
-    ordered.partition(rank)
-    return float(ordered[rank])

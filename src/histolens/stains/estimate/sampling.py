@@ -10,10 +10,8 @@ from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
 from histolens.common.threads import thread_map
 from histolens.slides import Slide, Window
+from histolens.stains.colour_masks import BLACK_LEVEL
 from histolens.stains.estimate.spectrum import PATCH
-
-BLACK_LEVEL = 10
-"""Pixels no brighter than this are a margin."""
 
 _MIN_PATCHES, _MAX_PATCHES = 729, 6400
 _PIXELS_A_PATCH = 64
@@ -49,11 +47,6 @@ def _grid(height: int, width: int, boost: float) -> tuple[np.ndarray, np.ndarray
 def _spread(count: int, spacing: float) -> np.ndarray:
     picks = max(round(count / spacing), 1)
     return (2 * np.arange(picks) + 1) * count // (2 * picks)
-
-
-def halved(image: np.ndarray) -> np.ndarray:
-    """The mean of each 2 × 2 pixels."""
-    return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def without_margins(rgb: np.ndarray) -> np.ndarray:

@@ -5,14 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from histolens.stains.colour_masks import INK_EXCESS, MIN_TISSUE_DENSITY, ink_excess, total_density
+from histolens.slides.resampling import halved
+from histolens.stains.colour_masks import (
+    BLACK_LEVEL,
+    INK_EXCESS,
+    MIN_TISSUE_DENSITY,
+    ink_excess,
+    total_density,
+)
 from histolens.stains.density import optical_density
 from histolens.stains.estimate.ink_areas import drawn_lines, find_ink_areas, grown
-from histolens.stains.estimate.plane import quantile
-from histolens.stains.estimate.sampling import BLACK_LEVEL, halved
 from histolens.stains.estimate.spectrum import PATCH, Spectrum, patch_spectrum
 from histolens.stains.sets import H_E, StainSet
-from histolens.stains.vectors import White
+from histolens.stains.vectors import White, quantile
 
 _SPECTRUM_SHARE, _SPECTRUM_PATCHES = 0.1, (250, 900)
 _MIN_SEARCHED_PATCHES = 100

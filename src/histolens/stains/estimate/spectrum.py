@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from histolens.stains.smoothing import laplacian_eigenvalues
+
 BINS = 256
 PATCH = 4
 """The side of the small patches that the default method samples."""
@@ -32,12 +34,6 @@ class Spectrum:
         roughness = np.sum([spectrum.counts * spectrum.roughness for spectrum in spectra], axis=0)
         moments = np.sum([spectrum.moments for spectrum in spectra], axis=0)
         return cls(counts, roughness / np.maximum(counts, 1), moments)
-
-
-def laplacian_eigenvalues(rows: int, columns: int) -> np.ndarray:
-    """√λ at each DCT-II frequency, for the Laplacian F with centre 1 and neighbours −¼."""
-    down, across = (np.cos(np.pi * np.arange(count) / count) for count in (rows, columns))
-    return 1 - (down[:, None] + across) / 2
 
 
 def image_spectrum(density: np.ndarray) -> Spectrum:

@@ -7,10 +7,10 @@ import numpy as np
 
 from histolens.common.progress import Progress
 from histolens.slides import Slide, checks
+from histolens.slides.resampling import halved
 from histolens.stains.colour_masks import is_tissue
 from histolens.stains.estimate.sampling import (
     area_window,
-    halved,
     read_inside,
     sample_patches,
     tissue_mosaic,

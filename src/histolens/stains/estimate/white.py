@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from histolens.stains.estimate.sampling import BLACK_LEVEL
+from histolens.stains.colour_masks import BLACK_LEVEL
 from histolens.stains.vectors import PURE_WHITE, White
 
 _BRIGHTEST_SHARE = 0.003

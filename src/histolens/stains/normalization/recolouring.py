@@ -6,9 +6,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from histolens.stains.colour_masks import INK_EXCESS, ink_excess
+from histolens.stains.colour_masks import BLACK_LEVEL, INK_EXCESS, ink_excess
 from histolens.stains.density import density_table, for_each_strip
-from histolens.stains.estimate.sampling import BLACK_LEVEL
 from histolens.stains.ink_rules import InkRule
 from histolens.stains.vectors import White
 

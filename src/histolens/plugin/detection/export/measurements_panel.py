@@ -31,6 +31,7 @@ from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.preferences import recall, remember
 from histolens.plugin.session import Session
 from histolens.slides import Window
+from histolens.stains import fit_with_settings
 
 if TYPE_CHECKING:
     from histolens.annotations.measure.measurements import Measurements
@@ -110,7 +111,7 @@ class MeasurementsPanel(QWidget):
             if detection is None and slide.is_field:
                 chosen = detector or rois.Detector.builtin()
                 detection = chosen.detect(slide, progress=stage(progress, 0, 0))
-            stains = model or settings.fit(slide)
+            stains = model or fit_with_settings(slide, settings)
             return measure_rois(
                 slide, annotation, stains, detection, threshold=threshold, progress=progress
             )
