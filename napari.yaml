@@ -27,13 +27,13 @@ contributions:
       python_name: histolens.plugin.annotation_io:write_labels
     - id: napari-histolens.sample_phantom
       title: Synthetic H&E
-      python_name: histolens.plugin.samples:synthetic_he
+      python_name: histolens.plugin.sample_data:synthetic_he
     - id: napari-histolens.sample_hdab
       title: H-DAB colon
-      python_name: histolens.plugin.samples:colon_hdab
+      python_name: histolens.plugin.sample_data:colon_hdab
     - id: napari-histolens.sample_skin
       title: H&E skin
-      python_name: histolens.plugin.samples:skin_he
+      python_name: histolens.plugin.sample_data:skin_he
   widgets:
     - command: napari-histolens.separation
       display_name: Stain separation

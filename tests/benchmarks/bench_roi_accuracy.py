@@ -25,9 +25,8 @@ from cachetools import cached
 from histolens import open_image
 from histolens.rois import Detector, GroundTruth, LiveLearner, TrainingSet
 from histolens.rois.evaluation.saliency_baselines import achanta_baseline, itti_baseline
+from histolens.rois.examples import examples_from_arrays, grouped_folds
 from histolens.rois.features import pretrained
-from histolens.rois.learn.array_examples import examples_from_arrays
-from histolens.rois.learn.folds import grouped_folds
 from histolens.rois.metrics import Agreement
 from tests.benchmarks.harness import table, verdict
 from tests.benchmarks.peers import forest

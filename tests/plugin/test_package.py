@@ -11,7 +11,7 @@ import skimage.data
 from npe2 import PluginManifest
 
 import histolens as hl
-from histolens.plugin import samples
+from histolens.plugin import sample_data
 from histolens.plugin.demo import show_demo
 from histolens.plugin.launch import PLUGIN, WIDGETS, dock_widgets
 from histolens.slides.readers.formats import IMAGE_SUFFIXES
@@ -57,7 +57,7 @@ def test_the_download_explains_being_offline(monkeypatch):
 
     monkeypatch.setattr(skimage.data, "skin", offline)
     with pytest.raises(hl.HistoLensError, match="internet"):
-        samples.skin_he()
+        sample_data.skin_he()
 
 
 @pytest.mark.parametrize("path", data_files("slides/*.svs"))

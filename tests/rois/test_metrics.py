@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from histolens.rois.learn.folds import MAX_FOLDS, grouped_folds
+from histolens.rois.examples import MAX_FOLDS, grouped_folds
 from histolens.rois.metrics import Agreement
 from tests.rois.attention.test_energy import blobs, row
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from histolens.slides import Window
-from histolens.slides.grids import resampled_mask
+from histolens.slides.geometry import resampled_mask
 
 windows = st.builds(
     lambda top, left, rows, columns, scale: Window(top, left, top + rows, left + columns, scale),

@@ -11,7 +11,7 @@ from histolens.rois.decision import Decider
 from histolens.rois.detection_settings import DetectionSettings
 from histolens.rois.map_grids import CELL, regrid
 from histolens.slides import Window
-from histolens.slides.grids import cells_under, resampled_mask
+from histolens.slides.geometry import cells_under, resampled_mask
 
 _DOUBT = 0.25
 """Saliency this far from the threshold has an uncertainty of 1/e."""

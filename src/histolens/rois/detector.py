@@ -14,9 +14,9 @@ from histolens.rois.detection import Analysis, Detection
 from histolens.rois.detection_settings import DetectionSettings
 from histolens.rois.detector_input import DetectorInput, scale_of
 from histolens.rois.features.cellularity import cellularity
-from histolens.rois.held_out import HeldOut
 from histolens.rois.learned_map import feature_sources, learned_map, measure
 from histolens.rois.map_grids import CELL
+from histolens.rois.metrics import HeldOut
 from histolens.rois.network import Network
 from histolens.rois.roi_parameters import LEARNED, check_features
 from histolens.rois.tiling import OnPartial, Tiling

@@ -5,7 +5,9 @@ from dataclasses import astuple, dataclass
 
 import cv2
 import numpy as np
+from pydantic import Field
 
+from histolens.common.stored import Frozen
 from histolens.rois.attention.energy import ErrorCosts, decibels
 
 MEANINGFUL_SHARE = 0.7
@@ -101,3 +103,36 @@ def _match_regions(mask: np.ndarray, wanted: np.ndarray, known: np.ndarray) -> t
     meaningful = np.unique(pairs[overlaps >= needed[pairs % roi_count]] // roi_count)
     judged = np.count_nonzero(np.bincount(regions[mask & known]))
     return roi_count - 1, int(found.sum()), int(judged) - len(meaningful)
+
+
+class HeldOut(Frozen):
+    """Out-of-fold figures from training. `evaluate` gives the full picture."""
+
+    groups: int = Field(ge=1)
+    grouped: bool
+    """Whether patients or slides were known. If not, each image was its own group."""
+    dice: float
+    balanced_error: float
+    dice_of_everything: float
+    """The Dice of marking all pixels, which any detector must beat."""
+    previous_dice: float | None = None
+    previous_balanced_error: float | None = None
+    previous_on_same_images: bool = True
+    """False if it had learnt from these patients, so that its figures are from its own test."""
+
+    def describe(self) -> str:
+        """The figures, in a sentence or two."""
+        unseen = "patients or slides" if self.grouped else "images"
+        text = (
+            f"On {self.groups} held-out {unseen}: Dice {self.dice:.2f} (marking everything gives "
+            f"{self.dice_of_everything:.2f}), balanced error {self.balanced_error:.0%}."
+        )
+        if self.previous_dice is not None and self.previous_balanced_error is not None:
+            where = "" if self.previous_on_same_images else ", in its own earlier test"
+            text += (
+                f" The previous detector{where}: Dice {self.previous_dice:.2f}, "
+                f"balanced error {self.previous_balanced_error:.0%}."
+            )
+        if not self.grouped:
+            text += " Images of one patient flatter these figures, so give each image its patient."
+        return text

@@ -4,7 +4,7 @@ import pytest
 import histolens as hl
 from histolens.plugin.detection.detection_widget import DetectionWidget
 from histolens.plugin.detection.train import features_chooser
-from histolens.rois.held_out import HeldOut
+from histolens.rois.metrics import HeldOut
 from histolens.slides.phantom import he_phantom
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from histolens import Cancelled, HistoLensError, Window, open_image, train_detector
 from histolens.rois import Detector, Example, GroundTruth, TrainingSet, evaluate, train_on_examples
+from histolens.rois.examples import examples_from_arrays
 from histolens.rois.learn import samples
-from histolens.rois.learn.array_examples import examples_from_arrays
 from histolens.rois.learn.tuning import REGIONS_STAGE, WEIGHTS_STAGE
 from tests.data import needs_data
 from tests.rois.detectors import dice, example, phantom, trained

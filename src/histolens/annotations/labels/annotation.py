@@ -28,8 +28,7 @@ from histolens.annotations.labels.tiles import (
 )
 from histolens.common.errors import HistoLensError
 from histolens.rois.examples import GroundTruth
-from histolens.slides.geometry import Window
-from histolens.slides.grids import resampled_mask
+from histolens.slides.geometry import Window, resampled_mask
 from histolens.slides.slide import Slide
 
 MAX_MASK_CELLS = 2_000_000_000

@@ -17,8 +17,7 @@ from histolens.annotations.labels.tiles import (
     tile_parts,
     tile_window,
 )
-from histolens.slides.geometry import Window
-from histolens.slides.grids import cells_under
+from histolens.slides.geometry import Window, cells_under
 
 Rewrite: TypeAlias = Callable[[np.ndarray, np.ndarray, Window], None]
 """Changes, in place, the states and stamps of the window that it is given."""

@@ -10,8 +10,7 @@ import imagecodecs
 import numpy as np
 
 from histolens.annotations.labels.states import State
-from histolens.slides.geometry import Window
-from histolens.slides.grids import pick
+from histolens.slides.geometry import Window, pick
 
 SIDE = 512
 STAMP_TYPE = np.dtype("<u2")

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from histolens import annotations
 from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.project.entries import Entry, places_of
+from histolens.annotations.project.groups import read_groups
 from histolens.annotations.project.project_folder import MAX_IMAGES, ProjectFolder
 from histolens.annotations.project.store import LabelStore, summary_of
 from histolens.common.errors import HistoLensError
@@ -144,7 +144,7 @@ def import_masks(project: ProjectFolder, folder: PathLike, progress: Progress) -
 
 def apply_groups(project: ProjectFolder, path: PathLike) -> list[str]:
     """Set groups and magnifications from a table. Images that it does not list keep theirs."""
-    table, entries = annotations.read_groups(path), project.entries
+    table, entries = read_groups(path), project.entries
     matches = table.match([_table_name(project, entry) for entry in entries])
     project.update({e.id: _known(row) for e, row in zip(entries, matches, strict=True) if row})
     return [table.summary(matches)]

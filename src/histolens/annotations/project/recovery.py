@@ -5,7 +5,7 @@ from pathlib import Path
 
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project import Project
-from histolens.annotations.project.project_folder import is_project
+from histolens.annotations.project.project_folder import ProjectFolder, is_project
 from histolens.common.files import user_folder
 
 
@@ -19,7 +19,7 @@ def open_recovery(folder: Path) -> Project | None:
     return Project.open(folder) if is_project(folder) else None
 
 
-def discard(recovery: Project, entry: Entry) -> None:
+def discard(recovery: ProjectFolder, entry: Entry) -> None:
     """Delete recovered labels, and any pixels kept with them, once a real project has them."""
     with recovery.locked():
         recovery.remove([entry.id])

@@ -19,11 +19,10 @@ from histolens.rois.evaluation.scores import (
     OURS,
     ImageScore,
 )
-from histolens.rois.examples import Example
-from histolens.rois.learn.folds import MIN_GROUPS, grouped_folds
+from histolens.rois.examples import MIN_GROUPS, Example, grouped_folds
 from histolens.rois.learn.training import TrainingSet
 from histolens.rois.metrics import Agreement
-from histolens.slides.grids import resampled_mask
+from histolens.slides.geometry import resampled_mask
 
 BASELINE_DOWNSAMPLE = 4
 

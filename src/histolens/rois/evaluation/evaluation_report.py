@@ -30,7 +30,7 @@ from histolens.rois.evaluation.scores import (
 from histolens.rois.examples import GroundTruth
 from histolens.rois.learn.training import MIN_KNOWN_SHARE
 from histolens.rois.metrics import MEANINGFUL_SHARE, Agreement
-from histolens.slides.grids import resampled_mask
+from histolens.slides.geometry import resampled_mask
 
 REPORT, SUMMARY_TABLE, IMAGE_TABLE = "evaluation.html", "evaluation.csv", "evaluation-images.csv"
 OVERLAY_SIDE = 400

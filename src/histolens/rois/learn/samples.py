@@ -1,11 +1,10 @@
 """What training keeps of each example. However many there are, it fits in a fixed budget."""
 
-import hashlib
 import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -13,14 +12,18 @@ import numpy as np
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.threads import thread_map
 from histolens.rois.attention.bottom_up import BottomUp
+from histolens.rois.attention.energy import ErrorCosts, MezarisEnergy
+from histolens.rois.decision import Decider
 from histolens.rois.detector_input import DetectorInput
 from histolens.rois.examples import Example, GroundTruth
 from histolens.rois.features.standard import Features, standard_features
-from histolens.rois.learned_map import FeatureSource, measure
-from histolens.rois.map_grids import regrid
+from histolens.rois.learned_map import FeatureSource, learned_map, measure
+from histolens.rois.map_grids import CELL, regrid
 from histolens.rois.maps import Maps
+from histolens.rois.metrics import Agreement
+from histolens.rois.network import Network
 from histolens.slides import Window
-from histolens.slides.grids import resampled_mask
+from histolens.slides.geometry import resampled_mask
 
 MAX_SAMPLE_NUMBERS = 70_000_000
 """For each network, over all examples."""
@@ -55,18 +58,39 @@ class Samples:
 
 @dataclass(frozen=True)
 class ValidationCrop:
-    """A whole piece of an example, on which settings are tuned and quality is measured."""
+    """A part of an example with its ground truth, on which settings are tuned and tested."""
 
-    maps: Maps
-    means: dict[str, float]
+    example: Example
+    decider: Decider
     features: list[Features]
     roi: np.ndarray
     known: np.ndarray
 
+    def predicted(self, networks: Sequence[Network]) -> Self:
+        """A copy with the learned map of `networks`, which must not have seen this patient."""
+        maps = self.decider.maps
+        if networks:
+            maps = maps.with_learned(learned_map(networks, self.features, maps.window))
+        return replace(self, decider=Decider(maps, self.decider.means))
+
+    @cached_property
+    def mezaris(self) -> MezarisEnergy:
+        """Eq. 6."""
+        return MezarisEnergy(self.roi, self.known, CELL)
+
+    @cached_property
+    def costs(self) -> ErrorCosts:
+        """The terms of eq. 3."""
+        return ErrorCosts.of(self.roi, self.known, CELL)
+
+    def agreement(self, mask: np.ndarray) -> Agreement:
+        """How well a mask on this crop's grid matches the ground truth."""
+        return Agreement.of(mask, self.roi, self.known, CELL)
+
 
 @dataclass(frozen=True)
 class TrainingImage:
-    """One example, measured."""
+    """What training keeps of one example: sampled features, and perhaps a validation crop."""
 
     example: Example
     stains: tuple[str, ...]
@@ -75,13 +99,6 @@ class TrainingImage:
     samples: list[list[Samples]]
     """For each source of features."""
     crop: ValidationCrop | None
-
-    @property
-    def key(self) -> str:
-        """Stands for the patient, or else the image, without giving its name away."""
-        return hashlib.sha256(ascii(self.example.group or self.example.name).encode()).hexdigest()[
-            :8
-        ]
 
 
 def crop_sides(groups: Sequence[str | None]) -> list[int]:
@@ -118,7 +135,7 @@ def sample_example(
         step = stage(progress, done / len(pieces), (done + 1) / len(pieces))
         measured = list(measure(chosen, detector_input, piece, step))
         if crop_side and crop is None:
-            crop = _validation_crop(detector_input, truth, piece, crop_side, measured)
+            crop = _validation_crop(example, detector_input, truth, piece, crop_side, measured)
         for index, features in enumerate(measured):
             # A pretrained model is slow, and has seen such variety already.
             zooms = () if index else ZOOMS
@@ -191,6 +208,7 @@ def _draw(
 
 
 def _validation_crop(
+    example: Example,
     detector_input: DetectorInput,
     truth: GroundTruth,
     piece: Window,
@@ -208,7 +226,7 @@ def _validation_crop(
     )
     known = roi + other > 0.5 * min((roi + other).max(), 0.9)
     features = [each.kept_around(window) for each in measured]
-    return ValidationCrop(maps, bottom_up.means, features, roi > other, known)
+    return ValidationCrop(example, Decider(maps, bottom_up.means), features, roi > other, known)
 
 
 def _busiest(piece: Window, side: int, known: np.ndarray) -> Window:

@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from itertools import count
 from typing import TypeAlias
 
 import numpy as np
 
 from histolens.common.parameter import Parameter
-from histolens.rois.attention.energy import ErrorCosts, MezarisEnergy
+from histolens.common.progress import Progress
 from histolens.rois.attention.search import pattern_search
-from histolens.rois.decision import Decider
 from histolens.rois.detection_settings import BOTTOM_UP, DetectionSettings
-from histolens.rois.map_grids import CELL
+from histolens.rois.learn.samples import ValidationCrop
 from histolens.rois.roi_parameters import (
     LEARNED,
     REGION_BLUR,
@@ -35,28 +33,8 @@ _CAUTION = 2
 """With a learned map, the defaults give way only to gains of this many standard errors."""
 
 
-@dataclass(frozen=True)
-class Trial:
-    """Maps with their ground truth. A learned map among them never saw this patient."""
-
-    decider: Decider
-    roi: np.ndarray
-    known: np.ndarray
-    patient: str
-
-    @cached_property
-    def mezaris(self) -> MezarisEnergy:
-        """Eq. 6."""
-        return MezarisEnergy(self.roi, self.known, CELL)
-
-    @cached_property
-    def costs(self) -> ErrorCosts:
-        """The terms of eq. 3."""
-        return ErrorCosts.of(self.roi, self.known, CELL)
-
-
 def tune_regions(
-    trials: Sequence[Trial], start: DetectionSettings, on_energy: OnEnergy
+    crops: Sequence[ValidationCrop], start: DetectionSettings, on_energy: OnEnergy
 ) -> DetectionSettings:
     """Eq. 2: the segmentation that best matches the true regions."""
     steps = {REGION_SCALE: 0.25, REGION_BLUR: 0.25}
@@ -64,14 +42,14 @@ def tune_regions(
     if LEARNED not in start.weights:
         steps[REGION_SIZE] = 0.25
 
-    def energy(trial: Trial, settings: DetectionSettings) -> float:
-        return trial.mezaris(trial.decider.regions(settings))
+    def energy(crop: ValidationCrop, settings: DetectionSettings) -> float:
+        return crop.mezaris(crop.decider.regions(settings))
 
-    return _search(REGIONS_STAGE, energy, trials, start, steps, on_energy)
+    return _search(REGIONS_STAGE, energy, crops, start, steps, on_energy)
 
 
 def tune_weights(
-    trials: Sequence[Trial], start: DetectionSettings, on_energy: OnEnergy
+    crops: Sequence[ValidationCrop], start: DetectionSettings, on_energy: OnEnergy
 ) -> DetectionSettings:
     """The weights, and with a learned map all else that decides, under eq. 3."""
     steps = {WEIGHTS[name]: 0.5 for name in BOTTOM_UP}
@@ -79,28 +57,28 @@ def tune_weights(
         steps = {THRESHOLD: 0.1, SMOOTHING: 0.2, REGION_SIZE: 0.2, REGION_WEIGHT: 0.5}
         steps |= {WEIGHTS[name]: 0.15 for name in BOTTOM_UP}
 
-    def energy(trial: Trial, settings: DetectionSettings) -> float:
-        return trial.costs.villegas_marichal(trial.decider.marked(settings))
+    def energy(crop: ValidationCrop, settings: DetectionSettings) -> float:
+        return crop.costs.villegas_marichal(crop.decider.marked(settings))
 
-    return _search(WEIGHTS_STAGE, energy, trials, start, steps, on_energy)
+    return _search(WEIGHTS_STAGE, energy, crops, start, steps, on_energy)
 
 
 def _search(
     stage: str,
-    energy: Callable[[Trial, DetectionSettings], float],
-    trials: Sequence[Trial],
+    energy: Callable[[ValidationCrop, DetectionSettings], float],
+    crops: Sequence[ValidationCrop],
     start: DetectionSettings,
     steps: dict[Parameter, float],
     on_energy: OnEnergy,
 ) -> DetectionSettings:
     """Search in the positions of the parameters' sliders, with `steps` as the first mesh."""
-    if not trials:
+    if not crops:
         return start
-    trials = trials[:: math.ceil(sum(trial.roi.size for trial in trials) / _MAX_CELLS[stage])]
+    crops = crops[:: math.ceil(sum(crop.roi.size for crop in crops) / _MAX_CELLS[stage])]
     values = start.model_dump() | start.weights
     origin = np.array([parameter.position_of(values[parameter.name]) for parameter in steps])
     cautious = stage == WEIGHTS_STAGE and LEARNED in start.weights
-    patients = np.unique([trial.patient for trial in trials], return_inverse=True)[1]
+    patients = np.unique([crop.example.patient_key for crop in crops], return_inverse=True)[1]
 
     def settings_at(point: np.ndarray) -> DetectionSettings:
         found = {
@@ -110,7 +88,7 @@ def _search(
         return start.changed(weights=weights, **found)
 
     def per_patient(settings: DetectionSettings) -> np.ndarray:
-        return np.bincount(patients, [energy(trial, settings) for trial in trials]) / len(trials)
+        return np.bincount(patients, [energy(crop, settings) for crop in crops]) / len(crops)
 
     at_start = per_patient(start) if cautious else 0
 
@@ -134,3 +112,15 @@ def _search(
         on_energy=lambda lowest: on_energy(stage, lowest),
     )
     return settings_at(best.point)
+
+
+def search_reporter(progress: Progress, on_energy: OnEnergy | None) -> OnEnergy:
+    """Turn the evaluations of both searches into progress, and pass their energies on."""
+    evaluations = count(1)
+
+    def report(name: str, energy: float) -> None:
+        progress(next(evaluations) / sum(MAX_EVALUATIONS.values()), "Pattern search")
+        if on_energy:
+            on_energy(name, energy)
+
+    return report

@@ -1,0 +1,69 @@
+"""How well a new detector, and the one before it, do on patients that they have not seen."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from histolens.common.progress import Progress, stage
+from histolens.rois.detection_settings import DetectionSettings
+from histolens.rois.detector import Detector
+from histolens.rois.examples import MIN_GROUPS
+from histolens.rois.learn.samples import ValidationCrop
+from histolens.rois.learn.tuning import search_reporter, tune_weights
+from histolens.rois.metrics import Agreement, HeldOut
+from histolens.slides.geometry import resampled_mask
+
+
+def with_held_out(
+    detector: Detector,
+    folds: list[list[ValidationCrop]],
+    untuned: DetectionSettings,
+    previous: Detector | None,
+    progress: Progress,
+) -> Detector:
+    """`detector` with its held-out figures, or with the reason that there are none.
+
+    Each fold is tested under weights that were tuned, from `untuned`, on the other folds.
+    """
+    tests = [[crop for crop in fold if crop.example.finished] for fold in folds]
+    tested = [crop for test in tests for crop in test]
+    patients = {crop.example.patient_key for crop in tested}
+    everything = sum((crop.agreement(crop.known) for crop in tested), Agreement())
+    if len(patients) < MIN_GROUPS or len(folds) < 2 or np.isnan(everything.balanced_error):
+        note = (
+            "Quality on new patients is unknown: that takes finished images of "
+            f"{MIN_GROUPS} or more patients or slides, with ROI and other tissue in several."
+        )
+        return detector.model_copy(update={"held_out_note": note})
+    ours = Agreement()
+    for done, fold in enumerate(folds):
+        others = [crop for other in folds if other is not fold for crop in other]
+        step = stage(progress, 0.7 * done / len(folds), 0.7 * (done + 1) / len(folds))
+        settings = tune_weights(others, untuned, search_reporter(step, None))
+        for crop in tests[done]:
+            ours += crop.agreement(crop.decider.marked(settings))
+    before: HeldOut | Agreement | None = None
+    seen = previous is not None and not patients.isdisjoint(previous.trained_on)
+    if previous is not None:
+        before = previous.held_out if seen else _test(previous, tested, stage(progress, 0.7, 1))
+    held_out = HeldOut(
+        groups=len(patients),
+        grouped=all(crop.example.group for crop in tested),
+        dice=ours.dice,
+        balanced_error=ours.balanced_error,
+        dice_of_everything=everything.dice,
+        previous_dice=before.dice if before else None,
+        previous_balanced_error=before.balanced_error if before else None,
+        previous_on_same_images=not seen,
+    )
+    return detector.model_copy(update={"held_out": held_out, "held_out_note": ""})
+
+
+def _test(detector: Detector, crops: Sequence[ValidationCrop], progress: Progress) -> Agreement:
+    total = Agreement()
+    for done, crop in enumerate(crops):
+        progress(done / len(crops), "Trying the previous detector")
+        window = crop.decider.maps.window
+        found = detector.detect(crop.example.load().slide, window)
+        total += crop.agreement(resampled_mask(found.mask, found.window, window))
+    return total
