@@ -2,8 +2,9 @@
 
 Images are mosaics of real colon fields. Nothing is kept from an earlier call on an image. The
 forest is the baseline of the [accuracy benchmark](roi_accuracy.md), with its filters and trees on
-all cores. The peer of `published` is scikit-image's rank entropy plus its Felzenszwalb regions, at
-full size. Training includes both pattern searches and the held-out figures. Whole slides are in
+all cores. The peer of `published` is scikit-image's rank entropy plus its Felzenszwalb regions, on
+the quarter-size grid that `published` uses. The peer makes no Itti maps, which `published` does.
+Training includes both pattern searches and the held-out figures. Whole slides are in
 the [slide benchmark](slides.md).
 """
 
@@ -23,6 +24,7 @@ from skimage.segmentation import felzenszwalb
 from histolens import open_image
 from histolens.rois import Detector, GroundTruth, LiveLearner
 from histolens.rois.attention.entropy import intensity_of
+from histolens.slides.resampling import halved
 from tests.benchmarks.bench_slides import peak_megabytes
 from tests.benchmarks.harness import duration, median_times, table, verdict
 from tests.benchmarks.peers import forest
@@ -50,7 +52,7 @@ def row(job, ours, peer, theirs, factor=None):
 
 
 def entropy_and_regions(image):
-    grey = intensity_of(image)
+    grey = intensity_of(halved(image, 2))
     return entropy(grey, np.ones((9, 9), bool)), felzenszwalb(grey, scale=100, min_size=50)
 
 

@@ -60,28 +60,29 @@ def pair(angles):
     return " / ".join(f"{angle:.1f}" for angle in angles)
 
 
-def restained(rgb, rng):
+def restained(rgb, rng, marked):
     amounts = baselines.concentrations(rgb, baselines.macenko(rgb)).clip(0)
     vectors = make.random_vectors(rng)
     lamp, noise = rng.choice(make.LAMPS), rng.uniform(1, 4)
     image = make.stained(amounts.reshape(*rgb.shape[:2], 2), vectors, lamp, noise)
-    if rng.random() < 0.4:
+    if rng.random() < 0.4 and marked:
         image = make.with_pen(image, rng.choice(list(make.PENS.values())), rng, rng.random() < 0.5)
     if rng.random() < 0.6:
         image = make.as_jpeg(image, int(rng.integers(70, 96)))
-    return (make.with_margin(image) if rng.random() < 0.3 else image), vectors
+    return (make.with_margin(image) if rng.random() < 0.3 and marked else image), vectors
 
 
-def restaining_errors(fields):
+def restaining_errors(fields, marked):
     rng = np.random.default_rng(7)
-    cases = [restained(rgb, rng) for rgb in fields * 2]
+    cases = [restained(rgb, rng, marked) for rgb in fields * 2]
     errors = {
         name: np.mean([make.degrees(estimate(rgb), vectors) for rgb, vectors in cases], axis=0)
         for name, estimate in ESTIMATORS.items()
     }
     ratio = errors["HistoLens"].mean() / min(errors[name].mean() for name in list(errors)[1:])
     rows = [[name, pair(error), f"{error.mean():.1f}"] for name, error in errors.items()]
-    section = table(f"{len(cases)} restained fields", ["Method", "Vector error", "Mean"], rows)
+    title = f"{len(cases)} restained fields, {'some with' if marked else 'without'} pen and margins"
+    section = table(title, ["Method", "Vector error", "Mean"], rows)
     met = verdict(ratio <= 0.5)
     return f"{section}\n\n{ratio:.2f} of the best baseline's error. At most half: {met}."
 
@@ -243,7 +244,8 @@ def crop_disagreement(fields):
 
 def run():
     fields = tissue_fields()
-    yield restaining_errors(fields)
+    yield restaining_errors(fields, marked=True)
+    yield restaining_errors(fields, marked=False)
     yield true_stains()
     yield soundness()
     yield pen_shifts(fields)

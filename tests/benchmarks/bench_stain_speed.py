@@ -5,6 +5,9 @@ tissue, mirrored out to each size. References are fitted beforehand, and every c
 source image again. Peers get their input ready converted: float32 for macenko-pca, a tensor for
 torchstain, which is asked for no separated images. Reinhard runs in OpenCV throughout, in the usual
 float32 Lab and in 8-bit Lab, the quickest form we know. A peer that is not installed is left out.
+
+The default fit reads a sample of the pixels, while the peers fit all of them. The literal algorithm
+is compared with `method="published"`, which like it fits every pixel and gives the same result.
 """
 
 import multiprocessing
@@ -103,9 +106,8 @@ def against_the_literal_algorithm():
     start = time.perf_counter()
     algorithm_one(rgb)
     literal = time.perf_counter() - start
-    return compared(
-        FIELD, "Algorithm 1, pixel by pixel", literal, *median_times(our_separation(rgb)), 50
-    )
+    (ours,) = median_times(lambda: fit_stains(rgb, method="published").separate(rgb))
+    return compared(FIELD, "Algorithm 1 pixel by pixel, against `published`", literal, ours, 50)
 
 
 def slider_moves():

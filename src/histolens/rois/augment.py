@@ -1,4 +1,4 @@
-"""Imaginary laboratories, whose versions of the training images teach what does not matter."""
+"""Randomly restain a training image, so that the detector ignores stain variation."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -13,7 +13,7 @@ from histolens.stains.vectors import PURE_WHITE, completed, unit
 
 @dataclass(frozen=True)
 class Restaining:
-    """Other dyes in other amounts, another lamp, and JPEG compression."""
+    """A change of stain vectors, stain amounts, white point and JPEG quality."""
 
     matrix: np.ndarray
     """Affine, from optical density to the natural logarithm of the light that is recorded."""
@@ -21,7 +21,7 @@ class Restaining:
 
     @classmethod
     def random(cls, stain_set: str, random: np.random.Generator) -> Self:
-        """One that is about as far from the usual as real ones are."""
+        """A change about as large as those between real laboratories."""
         basis = completed(np.array(STANDARD_SETS[stain_set].vectors))
         other = basis.copy()
         other[:2] = unit(np.abs(basis[:2] + random.normal(0, 0.1, (2, 3))))
@@ -31,7 +31,7 @@ class Restaining:
         return cls(matrix, int(random.integers(75, 96)))
 
     def apply(self, rgb: np.ndarray) -> np.ndarray:
-        """The uint8 RGB that this laboratory would have made of the same tissue."""
+        """The restained copy of a uint8 RGB image."""
         light = np.exp(cv2.transform(optical_density(rgb, PURE_WHITE), self.matrix))
         bgr = cv2.cvtColor(cv2.convertScaleAbs(light), cv2.COLOR_RGB2BGR)
         _, jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, self.quality])

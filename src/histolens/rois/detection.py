@@ -54,7 +54,7 @@ class Analysis:
 
 @dataclass(frozen=True)
 class SaliencyMaps:
-    """What lies behind a mask, on the small grid of the maps."""
+    """The saliency, feature maps and regions behind a mask, on the small grid of the maps."""
 
     analysis: Analysis
     settings: DetectionSettings
@@ -164,7 +164,7 @@ class Detection:
         return bounds, resampled_mask(region, grid, bounds)
 
     def ranked(self) -> list[Window]:
-        """The full-resolution bounds of each ROI. The one with the most saliency in it is first."""
+        """The full-resolution bounds of each ROI, ordered by area times mean saliency."""
         outlines, links = cv2.findContours(
             self.mask.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE
         )

@@ -90,7 +90,16 @@ class Detector(Stored):
         progress: Progress = no_progress,
         on_partial: OnPartial | None = None,
     ) -> Detection:
-        """The ROIs of a field or a slide, or of the part in `window`."""
+        """The ROIs of a field or a slide, or of the part in `window`.
+
+        The mask of a field is boolean (rows, columns). That of a whole slide is on the coarser
+        grid of `Detection.window`, and `on_partial` gets each part as it is finished.
+
+        >>> from histolens.slides.phantom import he_phantom
+        >>> image = he_phantom((256, 320)).image
+        >>> Detector.builtin().detect(image, Window(0, 0, 100, 200)).mask.shape
+        (100, 200)
+        """
         return self.tiling(image, window, progress).detect(self.settings, progress, on_partial)
 
     def analyze(
@@ -100,7 +109,7 @@ class Detector(Stored):
         return self.tiling(image, window, progress).analyze(progress)
 
     def tiling(self, image: ImageLike, window: Window | None, progress: Progress) -> Tiling:
-        """Fit all that depends on the whole image."""
+        """Fit the stains and normalizers of the whole image, ready to detect tile by tile."""
         progress(0, "Looking at the stains")
         slide = open_image(image)
         area = (window or slide.window()).at(1.0).clipped(slide.window())
@@ -149,15 +158,18 @@ class Detector(Stored):
 def detect_rois(image: ImageLike) -> Detection:
     """Mark cell-rich, hematoxylin-dense tissue with the built-in detector.
 
+    `image` is an RGB(A) array, a path or a `Slide`. See `Detector.detect` for the result.
+
     >>> from histolens.slides.phantom import he_phantom
-    >>> detect_rois(he_phantom((256, 320)).image).mask.shape
-    (256, 320)
+    >>> found = detect_rois(he_phantom((256, 320)).image)
+    >>> found.mask.shape, found.mask.dtype.name, found.saliency.dtype.name
+    ((256, 320), 'bool', 'float32')
     """
     return Detector.builtin().detect(image)
 
 
 def mean_uncertainty(detector: Detector, image: ImageLike) -> float:
-    """From 0 to 1: how much the detector would learn from this image. A slide is sampled."""
+    """The mean of `Detection.uncertainty` over the tissue, from 0 to 1. A slide is sampled."""
     tiling = detector.tiling(image, None, no_progress)
     doubt = tissue = 0.0
     for part in tiling.sampled():

@@ -1,4 +1,4 @@
-"""An image as a detector sees it: at its pixel size, and with the laboratory's colours taken out.
+"""A detector's input: the image at the detector's pixel size, scaled by its own staining.
 
 All that depends on the whole image is fitted here, so that the rest is a function of a tile.
 """
@@ -57,7 +57,7 @@ class DetectorInput:
     mixing: np.ndarray
     """Affine, from optical density to hematoxylin, counterstain and total. Strong staining is 1."""
     restaining: Restaining | None = None
-    """Only in training: whose version of the slide this is."""
+    """Only in training: the augmentation that `read` applies."""
 
     @classmethod
     def of(cls, slide: Slide, scale: float) -> Self:
@@ -92,7 +92,7 @@ class DetectorInput:
         return cv2.split(cv2.transform(densities_of(rgb, self.stains), self.mixing))
 
     def augmented(self, random: np.random.Generator, zoom: float, area: Window) -> Self:
-        """`area` at another scale, from another laboratory or with the errors of a stain fit."""
+        """`area` at another scale, and either restained or with a jittered stain fit."""
         if random.random() < _RESTAINED_SHARE:
             restaining = Restaining.random(self.stains.stain_set, random)
             # A narrow area alone would not show what is usual in this image.

@@ -14,7 +14,7 @@ from histolens.slides import ImageLike, Slide, Window, open_image
 
 @dataclass(frozen=True)
 class GroundTruth:
-    """What is known about one field, or one area of a slide."""
+    """The ROI mask of one field, or of one area of a slide, and where it is known."""
 
     slide: Slide
     window: Window

@@ -1,4 +1,4 @@
-"""The learned map: which features each kind of detector uses, and how their verdicts join."""
+"""The learned map: the features of each kind of detector, and the mean of its networks."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial

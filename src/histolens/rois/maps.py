@@ -1,4 +1,4 @@
-"""All that is known about each cell of an area, before any setting is applied."""
+"""The feature maps of an area, before any setting is applied."""
 
 from dataclasses import dataclass, replace
 from typing import Self

@@ -32,7 +32,7 @@ _WIDEST_HALO, _LEARNED_HALO = 192, 48
 
 @dataclass(frozen=True)
 class Tiling:
-    """One detector at work on one area."""
+    """A detector fitted to one image, which works through an area tile by tile."""
 
     bottom_up: BottomUp
     learned: LearnedMap | None
@@ -43,7 +43,7 @@ class Tiling:
 
     @property
     def detector_input(self) -> DetectorInput:
-        """The image."""
+        """The image at the detector's scale."""
         return self.bottom_up.detector_input
 
     @property

@@ -118,7 +118,16 @@ class StainModel(Stored):
         return tuple(stain.gamma for stain in self.stains)
 
     def separate(self, image: Any) -> np.ndarray:
-        """The concentrations in a field: float32 (rows, columns, stains), in log10 density."""
+        """The concentrations in a field: float32 (rows, columns, stains), in log10 density.
+
+        Each is the optical density along its stain's unit vector. Noise makes some negative.
+
+        >>> from histolens import fit_stains
+        >>> from histolens.slides.phantom import he_phantom
+        >>> image = he_phantom((128, 160)).image
+        >>> fit_stains(image).separate(image).shape
+        (128, 160, 2)
+        """
         return self.separation().function(read_field(image), 1.0)
 
     def unmix(self, rgb: np.ndarray) -> np.ndarray:
@@ -129,11 +138,14 @@ class StainModel(Stored):
         return amounts.reshape(*density.shape[:-1], -1)
 
     def separation(self) -> TileOperation:
-        """`separate`, tile by tile."""
+        """`separate` as a `TileOperation`, for `write_image` and `Slide.apply` on a whole slide."""
         return self._separator().concentrations()
 
     def display(self) -> TileOperation:
-        """Each stain and then the size of the residual, as uint8 codes for `colour_table`."""
+        """An operation to uint8 (rows, columns, stains + 1): each stain, then the residual.
+
+        Code 255 is `DISPLAY_MAX_DENSITY`, and `colour_table` gives each code its colour.
+        """
         return self._separator().codes()
 
     def stain_picture(self, stain: int) -> TileOperation:

@@ -28,7 +28,14 @@ _COMMENT = re.compile(r"^[ \t]*(?://[^\n]*|/\*.*?(?:\*/|\Z))", re.MULTILINE | re
 
 
 def to_qupath(model: StainModel) -> str:
-    """A line of Groovy that gives QuPath this model's vectors and background."""
+    """A line of Groovy that gives QuPath this model's vectors and background.
+
+    >>> from histolens import fit_stains
+    >>> from histolens.slides.phantom import he_phantom
+    >>> line = to_qupath(fit_stains(he_phantom((128, 128)).image))
+    >>> line[:27], from_qupath(line).stains
+    ('setColorDeconvolutionStains', 'H&E')
+    """
     fields = {"Name": f"{model.stain_set} from HistoLens"}
     for number, stain in enumerate(model.stains, 1):
         fields[f"Stain {number}"] = stain.name

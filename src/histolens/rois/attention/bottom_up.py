@@ -31,7 +31,7 @@ _MIN_MEAN = 1e-3
 
 @dataclass(frozen=True)
 class BottomUp:
-    """What the maps need to know of the whole image."""
+    """The Itti normalizers and the mean of each map, fitted to the whole image."""
 
     detector_input: DetectorInput
     normalizers: IttiNormalizers | None

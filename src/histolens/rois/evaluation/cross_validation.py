@@ -34,7 +34,18 @@ def evaluate(
     *,
     model: str | None = None,
 ) -> Evaluation:
-    """Score each example with a detector trained and tuned without its patient or slide."""
+    """Score each example with a detector that was trained and tuned without its patient or slide.
+
+    The examples come from `Project.examples`, `load_examples` or `examples_from_arrays`, and must
+    cover three patients or more. Areas are counted in full-resolution pixels.
+
+    >>> from histolens.rois.examples import examples_from_arrays
+    >>> from histolens.slides.phantom import he_phantom
+    >>> fields = [he_phantom((128, 128), seed) for seed in range(3)]
+    >>> examples = examples_from_arrays([f.image for f in fields], [f.roi for f in fields])
+    >>> evaluate(examples, "published").folds
+    3
+    """
     _folds(examples, range(len(examples)))  # to refuse before the slow part
     training_set = TrainingSet.measure(examples, features, stage(progress, 0, 0.1), model=model)
     marked = [index for index, image in enumerate(training_set.images) if image]

@@ -1,4 +1,4 @@
-"""The standard features: local cues, pooled over ever wider surroundings."""
+"""The standard features: local texture, pooled over ever wider surroundings."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Local evidence about tissue, averaged over patches: stain, nuclei, fibres, clefts and lumina."""
+"""Local texture, averaged over patches: stain, nuclei, fibres, clefts and lumina."""
 
 from collections.abc import Iterator, Sequence
 
@@ -29,7 +29,7 @@ _HALVINGS = PATCH.bit_length() - 1
 
 
 def texture_measures(channels: Sequence[np.ndarray]) -> np.ndarray:
-    """All cues of `View.channels`, whose sides are multiples of PATCH: (CUES, rows, columns)."""
+    """(MEASURES, rows / PATCH, columns / PATCH) from `DetectorInput.channels`."""
     hematoxylin, _, density = channels
     # The root evens out the contrast of pale and of dark tissue.
     pyramids = [

@@ -41,7 +41,7 @@ class LiveLearner:
         window: Window | None = None,
         progress: Progress = no_progress,
     ) -> None:
-        """Do all the work on pixels, so that each update is quick."""
+        """Compute the maps and features once, so that each update is quick."""
         tiling = detector.tiling(image, window, progress)
         if tiling.is_large:
             raise HistoLensError("This area is too large for live learning. Zoom in.")
@@ -73,7 +73,7 @@ class LiveLearner:
 
 
 def _appearance(detector_input: DetectorInput, patches: Window, progress: Progress) -> np.ndarray:
-    """What each patch looks like: the principal components of its features."""
+    """The principal components of each patch's features: (rows, columns, COMPONENTS)."""
     appearance = np.empty((*patches.shape, COMPONENTS), np.float32)
     side = TILE // 2
     tiles = [patches] if patches.size <= side**2 else list(patches.tiles(side))

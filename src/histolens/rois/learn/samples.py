@@ -1,4 +1,4 @@
-"""What training keeps of each example. However many there are, it fits in a fixed budget."""
+"""Features sampled from each training image, within a fixed memory budget."""
 
 import math
 import zlib

@@ -1,6 +1,6 @@
-"""How far a stroke carries: Gaussian-process regression over appearance and position.
+"""Spreading strokes over an image: Gaussian-process regression on appearance and position.
 
-The process models what the detector got wrong, so far from any stroke its map stays as it was.
+The process models the detector's error, so far from any stroke its map stays as it was.
 """
 
 import numpy as np

@@ -54,10 +54,11 @@ def train_detector(
     progress: Progress = no_progress,
     on_energy: OnEnergy | None = None,
 ) -> Detector:
-    """Learn from boolean `masks`. Only the `reviewed` pixels count, so strokes are enough.
+    """Learn to find ROIs from images and their boolean (rows, columns) `masks`.
 
-    `groups` names each image's patient or slide. `model` is the hub name or folder of the
-    pretrained model for `features="deep"`.
+    Only the `reviewed` pixels count, so strokes are enough. `groups` names each image's patient
+    or slide. `features` is "standard", "published" or "deep", for which `model` is the hub name
+    or folder of the pretrained model.
 
     >>> from histolens.slides.phantom import he_phantom
     >>> phantom = he_phantom((256, 320))
@@ -104,7 +105,7 @@ class TrainingSet:
         *,
         model: PathLike | None = None,
     ) -> Self:
-        """Do all the work on pixels."""
+        """Compute and sample the features of every example."""
         name = _model_name(check_features(features), model)
         if not examples:
             raise HistoLensError("There is nothing to train on. Mark some ROIs first.")

@@ -132,7 +132,13 @@ class StainEvidence:
 def gather_evidence(
     image: ImageLike, settings: StainSettings, progress: Progress = no_progress
 ) -> StainEvidence:
-    """Read all that is needed of an image, or of a list of images that share their stains."""
+    """Sample an image, or a list of images that share their stains, once for many fits.
+
+    >>> from histolens.slides.phantom import he_phantom
+    >>> evidence = gather_evidence(he_phantom((128, 128)).image, StainSettings())
+    >>> evidence.fit(StainSettings(beta=20)).beta
+    20.0
+    """
     images = as_list(image)
 
     def surveys() -> Iterator[Survey]:
@@ -193,13 +199,17 @@ def fit_stains(
     progress: Progress = no_progress,
     **choices: Any,
 ) -> StainModel:
-    """Estimate the stains of an image, or pool those of a list of images. None is automatic.
+    """Estimate the stain vectors and white point of an image, or pool those of a list of images.
 
-    `choices` are the other fields of `StainSettings`: `white`, `vectors` and `area`.
+    `image` is an RGB(A) array (rows, columns, 3 or 4), a path or a `Slide`. `method` is "bayes",
+    "published", "macenko" or "ruifrok". `beta`, `alpha` and `gamma` are the precisions of
+    Hidalgo-Gavira et al. (2018), and None is automatic. `choices` are the other fields of
+    `StainSettings`: `white` (8-bit levels), `vectors` (optical density) and `area` (pixels).
 
     >>> from histolens.slides.phantom import he_phantom
-    >>> fit_stains(he_phantom((256, 256)).image).names
-    ('Hematoxylin', 'Eosin')
+    >>> model = fit_stains(he_phantom((256, 256)).image)
+    >>> model.names, model.vectors.shape
+    (('Hematoxylin', 'Eosin'), (2, 3))
     """
     settings = StainSettings.of(
         stains=stains, method=method, beta=beta, alpha=alpha, gamma=gamma, **choices
@@ -210,7 +220,12 @@ def fit_stains(
 def fit_with_settings(
     image: ImageLike, settings: StainSettings, progress: Progress = no_progress
 ) -> StainModel:
-    """The model of an image, or one model pooled from a list of images."""
+    """`fit_stains`, with its choices as one value.
+
+    >>> from histolens.slides.phantom import he_phantom
+    >>> fit_with_settings(he_phantom((128, 128)).image, StainSettings(method="ruifrok")).white
+    (255.0, 255.0, 255.0)
+    """
     return gather_evidence(image, settings, progress).fit(settings)
 
 

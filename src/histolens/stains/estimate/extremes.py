@@ -1,4 +1,4 @@
-"""What an image itself says about its stains: its purest colours, and whether both are there.
+"""The purest colour of each stain in an image, and whether each stain is present.
 
 Smoothness hardly tells where two vectors lie within their plane. Non-negativity does: no tissue
 lies beyond a pure stain. So these colours centre the prior of the default method.

@@ -1,4 +1,4 @@
-"""What a user should be told about an image, in plain words."""
+"""The shares of tissue and ink in an image, and the warnings about its fit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

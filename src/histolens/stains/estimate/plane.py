@@ -1,4 +1,4 @@
-"""Colour as direction: where optical densities point, whatever their size."""
+"""The plane in optical density that holds two stains and their mixtures."""
 
 from dataclasses import dataclass
 

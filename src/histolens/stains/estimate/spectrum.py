@@ -19,7 +19,7 @@ PATCH = 4
 
 @dataclass(frozen=True)
 class Spectrum:
-    """For each bin of frequencies: their number, their mean λ, and their 3×3 sum of ŷŷᵀ."""
+    """For each bin of DCT frequencies: their number, their mean λ, and their 3×3 sum of ŷŷᵀ."""
 
     counts: np.ndarray
     roughness: np.ndarray

@@ -1,4 +1,4 @@
-"""One look at one image: its white point, and a screened sample of its tissue."""
+"""Sampling one image: its white point, and patches of its clean tissue."""
 
 from dataclasses import dataclass
 

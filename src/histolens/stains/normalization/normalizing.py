@@ -36,7 +36,16 @@ class Normalization:
 def plan_normalization(
     source: StainModel, reference: StainModel, strength: float = 1.0
 ) -> Normalization:
-    """The colour map from an image's model to a reference's. `strength` 0 changes nothing."""
+    """The colour map from an image's model to a reference's. `strength` 0 changes nothing.
+
+    Its `operation` takes uint8 RGB (rows, columns, 3) to the same, on any tile of the image.
+
+    >>> from histolens.slides.phantom import he_phantom
+    >>> image, other = (he_phantom((256, 256), seed).image for seed in (0, 1))
+    >>> plan = plan_normalization(fit_stains(image), fit_stains(other))
+    >>> plan.operation.function(image[:10, :20], 1).shape
+    (10, 20, 3)
+    """
     STRENGTH.check(strength)
     check_reference(reference)
     if source.names != reference.names:
@@ -68,9 +77,10 @@ def plan_normalization(
 def normalize(
     image: ImageLike, reference: StainModel | ImageLike, strength: float = 1.0
 ) -> np.ndarray:
-    """A field in the colours of `reference`, as uint8 RGB.
+    """A field in the colours of `reference`, as uint8 RGB (rows, columns, 3).
 
     `reference` is a model, the path of a profile, an image, or a list of images to pool.
+    `strength` goes from 0, which changes nothing, to 1.
 
     >>> from histolens.slides.phantom import he_phantom
     >>> normalize(he_phantom((256, 256)).image, he_phantom((256, 256), seed=1).image).shape

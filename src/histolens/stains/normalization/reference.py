@@ -25,7 +25,12 @@ _PREVIEWED_IMAGES = 4
 def fit_reference(
     images: ImageLike, settings: StainSettings | None = None, progress: Progress = no_progress
 ) -> StainModel:
-    """The profile of one image or of a pooled list, with a preview. An unusable one is refused."""
+    """The profile of one image or of a pooled list, with a preview. An unusable one is refused.
+
+    >>> from histolens.slides.phantom import he_phantom
+    >>> fit_reference(he_phantom((256, 256)).image).preview.thumbnail.shape
+    (128, 128, 3)
+    """
     settings = settings or StainSettings()
     slides = [open_image(image) for image in as_list(images)]
     evidence = gather_evidence(slides, settings, stage(progress, 0, 0.8))
