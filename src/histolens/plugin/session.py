@@ -1,4 +1,4 @@
-"""What the widgets of one viewer share: the current image, its stains, and the result layers."""
+"""What the widgets of one viewer share: the image, stains, detector, project and layers."""
 
 import weakref
 from collections.abc import Callable
@@ -12,16 +12,36 @@ from qtpy.QtCore import QObject, Signal
 
 from histolens.common.progress import Progress
 from histolens.plugin import reader
+from histolens.plugin.detector_choice import DetectorChoice
 from histolens.plugin.display import viewport
 from histolens.plugin.display.layers import ROLE_KEY, ResultLayers
 from histolens.plugin.display.rendering import RecentlyRead
-from histolens.plugin.jobs import Runner, call_soon
-from histolens.plugin.shared import Shared
+from histolens.plugin.jobs import Runner, WriteQueue, call_soon
 from histolens.plugin.stain_fit import StainFit
 from histolens.slides import Slide, Window, open_image
 
 NO_IMAGE = "Open an image first."
 OPENING = "Opening the image…"
+
+
+class Shared(QObject):
+    """A value that several widgets watch. Setting another emits `changed`."""
+
+    changed = Signal()
+
+    def __init__(self, parent: QObject, value: Any = None) -> None:
+        super().__init__(parent)
+        self._value = value
+
+    @property
+    def value(self) -> Any:
+        return self._value
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        if value is not self._value:
+            self._value = value
+            self.changed.emit()
 
 
 class Session(QObject):
@@ -58,8 +78,10 @@ class Session(QObject):
         self.stains = StainFit(self)
         self.reference = Shared(self)
         self.strength = Shared(self, 1.0)
-        self.detector = Shared(self)
+        self.detector = DetectorChoice(self)
         self.project = Shared(self)
+        self.project_writes = WriteQueue(self)
+        """Changes to the project's list of images."""
         self.opener = Runner(self)
         self.tile_runner = Runner(self)
         self.picker: object | None = None
@@ -68,6 +90,9 @@ class Session(QObject):
         self._temporary: Image | None = None
         self._reopened: set[Path] = set()
         self._adopter.failed.connect(self._refuse)
+        self.detector.failed.connect(self.reported)
+        self.detector.resumed.connect(self._use_project_detector)
+        self.project.changed.connect(self._use_project_detector)
         viewer.layers.events.inserted.connect(self._on_inserted)
         viewer.layers.events.removing.connect(self._on_removing)
         viewer.layers.events.removed.connect(self._on_list_changed)
@@ -235,6 +260,10 @@ class Session(QObject):
             self.slide = self.display_slide = None
             self.layers.set_source(None)
             self.stains.set_slide(None)
+
+    def _use_project_detector(self) -> None:
+        if self.project.value is not None:
+            self.detector.take_from(self.project.value)
 
     def _refuse(self, problem: str) -> None:
         self.problem = problem

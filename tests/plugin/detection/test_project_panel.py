@@ -1,14 +1,15 @@
 """Working through a project in a real window."""
 
 import gc
+import threading
 import weakref
 
 import numpy as np
 import pytest
 from napari.components import ViewerModel
-from qtpy.QtCore import QLocale, Qt
+from qtpy.QtCore import QEvent, QLocale, Qt
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QInputDialog, QPushButton
+from qtpy.QtWidgets import QApplication, QInputDialog, QPushButton
 
 from histolens import read_annotations, rois
 from histolens.annotations import Project, State
@@ -90,6 +91,34 @@ def test_a_day_of_annotating_is_resumed_in_a_new_window(user, qtbot, session, pa
     user.settle()
     assert later.slide.name == "1.png" and LabelsEditor.of(later).layer.data[120, 100] == 1
     assert np.allclose(viewer.scene.camera.center, user.viewer.scene.camera.center, atol=2)
+
+
+@pytest.mark.window
+@pytest.mark.parametrize("meanwhile", ["wait", "cancel", "close"])
+def test_what_is_typed_during_a_long_job_is_saved(user, session, panel, tmp_path, meanwhile):
+    gate = threading.Event()
+
+    def slow_add(project, paths, progress):
+        while not gate.wait(0.005):
+            progress(0, "Adding…")
+
+    user.monkeypatch.setattr(Project, "add", slow_add)
+    user.click(panel, "Add folder…", wait=False)
+    try:
+        for box, text in (panel.group, "patient 7"), (panel.magnification, "40"):
+            box.selectAll()
+            QTest.keyClicks(box, text)
+            QTest.keyClick(box, Qt.Key.Key_Return)
+        if meanwhile == "cancel":
+            user.click(panel.status.cancel_button)
+        elif meanwhile == "close":
+            panel.deleteLater()
+            QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    finally:
+        gate.set()
+    user.settle()
+    entry = Project.open(tmp_path / "study").entries[0]
+    assert (entry.group, entry.magnification) == ("patient 7", 40)
 
 
 @pytest.mark.window

@@ -159,9 +159,7 @@ class BatchWidget(Dock):
     def _save_recipe(self) -> None:
         if path := ask_save_path(self, "Save recipe", "recipe.json", _RECIPE_FILTER):
             recipe = self._recipe()
-            self._errands.submit(
-                lambda _: recipe().save(path), lambda _: self.status.say(f"Saved {path.name}.")
-            )
+            self.save(path, lambda _: recipe().save(path))
 
     def _load_recipe(self) -> None:
         def use(recipe: batch.Recipe) -> None:
@@ -190,4 +188,5 @@ class BatchWidget(Dock):
             QApplication.clipboard().setText(text)
             self.status.say(f"The {what} is on the clipboard.")
 
-        self._errands.submit(lambda _: compose(), copy)
+        # The command's recipe is written to the output folder.
+        self.writes.submit(lambda _: compose(), copy)

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QVBoxLayout, QWidge
 from histolens.common.progress import Progress
 from histolens.plugin.controls.image_chooser import ImageChooser
 from histolens.plugin.controls.status import StatusLine
-from histolens.plugin.jobs import Runner
+from histolens.plugin.jobs import Runner, WriteQueue
 from histolens.plugin.session import Session
 
 WIDTH = 340
@@ -23,6 +23,7 @@ class Dock(QWidget):
         super().__init__()
         self.session = Session.of(napari_viewer)
         self.status = StatusLine()
+        self.writes = self.status.watch(WriteQueue(self))
         body = QWidget()
         self.body = QVBoxLayout(body)
         self.body.setContentsMargins(0, 0, 4, 0)
@@ -56,9 +57,8 @@ class Dock(QWidget):
         return self.status.watch(Runner(self))
 
     def save(self, path: Path, write: Callable[[Progress], object]) -> None:
-        """Write `path` in the background. A later save does not displace this one."""
-        runner = self.new_runner()
-        runner.submit(write, lambda _: self.status.say(f"Saved {path.name}."))
+        """Write `path` in the background, after any earlier saves."""
+        self.writes.submit(write, lambda _: self.status.say(f"Saved {path.name}."))
 
     def sizeHint(self) -> QSize:
         return QSize(WIDTH, 600)

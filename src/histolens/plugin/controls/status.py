@@ -1,10 +1,14 @@
 """A line that says what is happening, with a progress bar and Cancel for long work."""
 
+from typing import TypeVar
+
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QProgressBar, QVBoxLayout, QWidget
 
 from histolens.plugin.controls.basic import button, row, text_label
-from histolens.plugin.jobs import Runner
+from histolens.plugin.jobs import Worker
+
+Watched = TypeVar("Watched", bound=Worker)
 
 _QUIET_MS = 300
 """Work that ends sooner shows no progress bar."""
@@ -12,11 +16,11 @@ _PROBLEM_STYLE = "border-left: 3px solid #e69f00; padding-left: 4px;"
 
 
 class StatusLine(QWidget):
-    """Shows messages, and the progress and failures of the runners that it watches."""
+    """Shows messages, and the progress and failures of the workers that it watches."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._runners: list[Runner] = []
+        self._workers: list[Worker] = []
         self._message = text_label()
         self._activity = text_label()
         self._bar = QProgressBar()
@@ -31,13 +35,13 @@ class StatusLine(QWidget):
             layout.addWidget(part)
             part.hide()
 
-    def watch(self, runner: Runner) -> Runner:
-        """Follow `runner`, and return it."""
-        self._runners.append(runner)
-        runner.failed.connect(self.warn)
-        runner.progressed.connect(self._on_progress)
-        runner.busy_changed.connect(self._on_busy_changed)
-        return runner
+    def watch(self, worker: Watched) -> Watched:
+        """Follow `worker`, and return it."""
+        self._workers.append(worker)
+        worker.failed.connect(self.warn)
+        worker.progressed.connect(self._on_progress)
+        worker.busy_changed.connect(self._on_busy_changed)
+        return worker
 
     def text(self) -> str:
         return self._message.text()
@@ -62,7 +66,7 @@ class StatusLine(QWidget):
         self._activity.setText(message)
 
     def _on_busy_changed(self, _: bool) -> None:
-        if not any(runner.busy for runner in self._runners):
+        if not any(worker.busy for worker in self._workers):
             self._delay.stop()
             self._progress.hide()
             self._activity.hide()
@@ -72,6 +76,6 @@ class StatusLine(QWidget):
             self._delay.start()
 
     def _cancel(self) -> None:
-        for runner in self._runners:
-            runner.cancel()
+        for worker in self._workers:
+            worker.cancel()
         self.say("Cancelled.")

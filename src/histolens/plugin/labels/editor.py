@@ -20,7 +20,7 @@ from histolens.annotations.project.document import Document
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
 from histolens.plugin.controls.dialogs import ask_folder
-from histolens.plugin.jobs import Runner, call_soon
+from histolens.plugin.jobs import Runner, WriteQueue, call_soon
 from histolens.plugin.labels import reviewed_areas
 from histolens.plugin.labels.canvas import LabelsCanvas
 from histolens.plugin.labels.layer import Labels
@@ -54,7 +54,8 @@ class LabelsEditor(QObject):
         super().__init__(session)
         self._session = session
         self.document: Document | None = None
-        self.canvas, self.saving, self.runner = LabelsCanvas(session), Saving(session), Runner(self)
+        self.canvas, self.saving = LabelsCanvas(session), Saving(session)
+        self.writes = WriteQueue(self)
         self.annotator: str = recall("annotator", login_name())
         self._proposer = Runner(self)
         self._framed: frozenset[Area] = frozenset()
@@ -157,7 +158,7 @@ class LabelsEditor(QObject):
         document.join_project()
         self._edit_many_tiles(lambda labels: labels.finish(labels.window if is_field else None))
         if not is_field and document.slide.path is None:
-            self.runner.submit(partial(self._store_slide, document), interrupt=False)
+            self.writes.submit(partial(self._store_slide, document))
         if not (is_field or document.annotation.snapshot.areas):
             self.warned.emit(
                 "Only your strokes on this slide will train. To accept what is shown, zoom to an "
@@ -166,16 +167,41 @@ class LabelsEditor(QObject):
 
     def restore(self, version: Path) -> None:
         """Go back to an earlier version of the labels, as one undoable step."""
+        said = "The earlier version is back. Undo returns to the later one."
+        self.edit_in_background(
+            self.writes,
+            lambda document, _: document.restore(load_labels(version)),
+            lambda: self.said.emit(said),
+        )
 
+    def edit_in_background(
+        self,
+        queue: WriteQueue,
+        edit: Callable[[Document, Progress], bool | None],
+        on_done: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Queue a slow edit, which is made and saved even if the user moves to another image.
+
+        `edit` returns True if it changed cells by hand, so that the proposal learns from them.
+        """
         if (document := self.document) is None:
             return
+        self.canvas.commit()
 
-        def apply(earlier: Annotation) -> None:
+        def job(progress: Progress) -> bool | None:
+            by_hand = edit(document, progress)
+            self.saving.request(document)
+            return by_hand
+
+        def finish(by_hand: bool | None) -> None:
             if document is self.document:
-                self._edit(lambda _: document.restore(earlier))
-                self.said.emit("The earlier version is back. Undo returns to the later one.")
+                self._edit(lambda _: by_hand, by_hand=True)
+            else:
+                # The same image may have been opened again meanwhile.
+                self.sync()
+            on_done()
 
-        self.runner.submit(lambda _: load_labels(version), apply, interrupt=False)
+        queue.submit(job, finish)
 
     def sync(self) -> None:
         """Save soon, and take in whatever another window or an import has saved."""

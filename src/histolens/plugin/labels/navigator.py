@@ -12,7 +12,7 @@ from histolens.annotations.project.entries import Entry, Position, Status
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
 from histolens.common.wording import counted
-from histolens.plugin.jobs import Runner, call_soon
+from histolens.plugin.jobs import Runner, WriteQueue, call_soon
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.preferences import recall, remember
 from histolens.plugin.session import Session
@@ -39,7 +39,9 @@ class Navigator(QObject):
         super().__init__(session)
         self._session, self._editor = session, LabelsEditor.of(session)
         self.runner = Runner(self)
-        self._prefetcher, self._bookmarker = Runner(self), Runner(self)
+        self.writes = WriteQueue(self)
+        """Creating or opening a project, and noting the position in it."""
+        self._prefetcher = Runner(self)
         self._current_id: str | None = None
         self._bookmarked: str | None = None
         self._arriving: tuple[Slide, Window | None] | None = None
@@ -80,6 +82,7 @@ class Navigator(QObject):
             (project, position), session = result, self._session
             if leave_image and self.project is not None:
                 return
+            self.runner.cancel()
             session.project.value = project
             is_occupied = session.source is not None or session.opener.busy
             if project.entries and not (leave_image and is_occupied):
@@ -87,7 +90,7 @@ class Navigator(QObject):
                 view = Window(*position.view) if entry and position and position.view else None
                 self.go_to(entry or project.entries[0], view)
 
-        self.runner.submit(read, resume)
+        self.writes.submit(read, resume)
 
     def go_to(self, entry: Entry, view: Window | None = None) -> None:
         """Show an image of the project."""
@@ -163,7 +166,7 @@ class Navigator(QObject):
         if document is not None and project is not None and (entry := document.entry):
             view = self._session.visible_window()
             position = Position(image=entry.id, view=(view.top, view.left, view.bottom, view.right))
-            self._bookmarker.submit(lambda _: project.set_position(position), interrupt=False)
+            self.writes.submit(lambda _: project.set_position(position))
 
     def _on_image_changed(self) -> None:
         if (slide := self._session.slide) is None:

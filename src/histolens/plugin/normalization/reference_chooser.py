@@ -15,7 +15,7 @@ from histolens.common.progress import Progress
 from histolens.plugin.controls.basic import button, combo_box, pixmap, text_label
 from histolens.plugin.controls.dialogs import IMAGE_PATTERNS, ask_files
 from histolens.plugin.controls.dock import Dock
-from histolens.plugin.jobs import Runner
+from histolens.plugin.jobs import WriteQueue
 from histolens.plugin.reader import slide_opener
 from histolens.stains import StainModel, StainSettings
 
@@ -33,7 +33,7 @@ class ReferenceChooser(QWidget):
     def __init__(self, dock: Dock) -> None:
         super().__init__()
         self._session, self._status = dock.session, dock.status
-        self._runner, self._keeper = dock.new_runner(), Runner(self)
+        self._runner, self._keeper = dock.new_runner(), WriteQueue(self)
         self.thumbnail, self.name = QLabel(), text_label()
         self.thumbnail.setFixedSize(_SIDE, _SIDE)
         self.thumbnail.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -65,7 +65,7 @@ class ReferenceChooser(QWidget):
     def _keep(self) -> None:
         """Wherever it was chosen: Batch suggests references, and recipes bring them."""
         if (reference := self._session.reference.value) is not None:
-            self._keeper.submit(lambda _: _keep_for_next_run(reference), interrupt=False)
+            self._keeper.submit(lambda _: _keep_for_next_run(reference))
 
     def _restore(self, reference: StainModel | None) -> None:
         if self._session.reference.value is None:

@@ -16,7 +16,6 @@ from histolens.plugin.detection.detect.map_chooser import MapChooser
 from histolens.plugin.detection.detect.proposals import Proposals
 from histolens.plugin.detection.detect.region_clicks import RegionClicks
 from histolens.plugin.detection.detect.roi_stepper import RoiStepper
-from histolens.plugin.detection.detector_choice import DetectorChoice
 from histolens.plugin.labels.navigator import Navigator
 from histolens.plugin.preferences import recall, remember
 from histolens.plugin.session import Session
@@ -32,7 +31,8 @@ class DetectPanel(QWidget):
 
     def __init__(self, session: Session, status: StatusLine) -> None:
         super().__init__()
-        self._session, self._choice = session, DetectorChoice.of(session)
+        self._session, self._choice = session, session.detector
+        self._choice.resume()
         self.proposals = Proposals(session, self)
         self.clicks = RegionClicks(session, self.proposals)
         self.stepper = RoiStepper(session)
@@ -77,8 +77,8 @@ class DetectPanel(QWidget):
         ):
             layout.addWidget(part)
 
-        for runner in (self.proposals.runner, self.clicks.runner, self.maps.runner):
-            status.watch(runner)
+        for worker in (self.proposals.runner, self.clicks.writes, self.maps.runner):
+            status.watch(worker)
         self.proposals.noted.connect(status.say)
         navigator.said.connect(status.say)
         self.proposals.found.connect(self._show_maps)
@@ -102,6 +102,6 @@ class DetectPanel(QWidget):
         for control in self._need_an_image:
             set_available(control, self._session.problem)
         self._images.setVisible(self._session.project.value is not None)
-        published = self._choice.detector and self._choice.detector.features == "published"
+        published = self._choice.value and self._choice.value.features == "published"
         reason = "The published method has no learned map for strokes to correct."
         set_available(self.learning, reason if published else "")

@@ -5,7 +5,7 @@ from functools import partial
 from qtpy.QtCore import QObject
 
 from histolens.plugin.controls.basic import ParameterSlider, button, column, fold
-from histolens.plugin.detection.detector_choice import DetectorChoice
+from histolens.plugin.detector_choice import DetectorChoice
 from histolens.rois.roi_parameters import REGION_SIZE, REGION_WEIGHT, SMOOTHING, THRESHOLD, WEIGHTS
 
 
@@ -36,7 +36,7 @@ class DetectionSliders(QObject):
         self._show_values()
 
     def _show_values(self) -> None:
-        detector = self._choice.detector
+        detector = self._choice.value
         for part in (self.main, self.advanced):
             part.setEnabled(detector is not None)
         if detector is None:
@@ -53,5 +53,5 @@ def _set(choice: DetectorChoice, name: str, value: float) -> None:
 
 
 def _set_weight(choice: DetectorChoice, name: str, value: float) -> None:
-    if choice.detector is not None and name in (weights := choice.detector.settings.weights):
+    if choice.value is not None and name in (weights := choice.value.settings.weights):
         choice.adjust(weights=weights | {name: value})

@@ -96,7 +96,7 @@ class LabelTools(QWidget):
             self.status,
         ):
             layout.addWidget(part)
-        self.status.watch(editor.runner)
+        self.status.watch(editor.writes)
         self.brush_size.moved.connect(self._set_brush_size)
         editor.said.connect(self.status.say)
         editor.warned.connect(self.status.warn)

@@ -11,7 +11,6 @@ from qtpy.QtCore import QObject, Signal
 
 from histolens.annotations.labels.states import State
 from histolens.plugin.detection.detect.detected_area import DetectedArea
-from histolens.plugin.detection.detector_choice import DetectorChoice
 from histolens.plugin.jobs import Runner
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.session import Session
@@ -50,7 +49,7 @@ class Proposals(QObject):
         super().__init__(parent)
         self._session = session
         self._editor = LabelsEditor.of(session)
-        self._choice = DetectorChoice.of(session)
+        self._choice = session.detector
         self.runner = Runner(self)
         self.learns = True
         self.detection: Detection | None = None
@@ -68,7 +67,7 @@ class Proposals(QObject):
     def detect(self, window: Window | None = None) -> None:
         """Find the ROIs of the whole image, or of `window`, as one undoable step."""
         self._forget()
-        slide, detector = self._session.slide, self._choice.detector
+        slide, detector = self._session.slide, self._choice.value
         if slide is None or detector is None:
             self._postponed = partial(self.detect, window)
         else:
@@ -98,7 +97,7 @@ class Proposals(QObject):
 
     def _strokes(self) -> Annotation | None:
         """A snapshot of the labels, if the proposal should learn from them."""
-        annotation, detector = self._editor.annotation, self._choice.detector
+        annotation, detector = self._editor.annotation, self._choice.value
         if annotation is None or detector is None or detector.features == "published":
             return None
         return annotation.copy() if self.learns and not self._is_settled() else None
@@ -109,7 +108,7 @@ class Proposals(QObject):
 
     def _live_area(self) -> DetectedArea | None:
         """An area that holds the view, and is small enough to follow the user's hand."""
-        slide, detector = self._session.slide, self._choice.detector
+        slide, detector = self._session.slide, self._choice.value
         if slide is None or detector is None:
             return None
         view = self._session.visible_window()
@@ -124,7 +123,7 @@ class Proposals(QObject):
     def _submit(
         self, area: DetectedArea, on_result: Callable[[DetectedArea, Detection], None]
     ) -> None:
-        detector, strokes = self._choice.detector, self._strokes()
+        detector, strokes = self._choice.value, self._strokes()
         assert detector is not None
         show_tile = self.runner.relay(self._on_tile)
         self.runner.submit(

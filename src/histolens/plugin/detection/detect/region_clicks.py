@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,12 +10,13 @@ from qtpy.QtCore import QObject
 from histolens.annotations.labels.states import State
 from histolens.common.progress import Progress
 from histolens.plugin.detection.detect.proposals import Proposals
-from histolens.plugin.jobs import Runner
+from histolens.plugin.jobs import WriteQueue
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.session import Session
 from histolens.slides import Slide, Window
 
 if TYPE_CHECKING:
+    from histolens.annotations.project.document import Document
     from histolens.rois import Detection, Detector
 
 _REACH_CELLS = 128
@@ -30,38 +30,21 @@ class RegionClicks(QObject):
         super().__init__(proposals)
         self._session, self._proposals = session, proposals
         self._editor = LabelsEditor.of(session)
-        self.runner = Runner(self)
-        # A runner keeps only the newest job, so clicks wait here instead.
-        self._waiting: list[tuple[Window, State]] = []
-        self.runner.failed.connect(self._forget)
-        session.image_changing.connect(self._forget)
+        self.writes = WriteQueue(self)
 
     def toggle(self, row: int, column: int) -> None:
         """Add or remove the region at a full-resolution pixel."""
         annotation, pixel = self._editor.annotation, Window(row, column, row + 1, column + 1)
-        if annotation is None or self._session.detector.value is None:
+        detector, found = self._session.detector.value, self._proposals.detection
+        if annotation is None or detector is None:
             return
-        click = pixel, State.NOT_ROI if annotation.roi(pixel).item() else State.ROI
-        if self.runner.busy:
-            self._waiting.append(click)
-        else:
-            self._waiting.clear()
-            self._start(*click)
+        state = State.NOT_ROI if annotation.roi(pixel).item() else State.ROI
 
-    def _start(self, pixel: Window, state: State) -> None:
-        session = self._session
-        assert session.slide is not None
-        job = partial(_region, session.slide, session.detector.value, self._proposals.detection)
-        self.runner.submit(partial(job, pixel), partial(self._mark, state))
+        def mark(document: Document, progress: Progress) -> bool:
+            region = _region(document.slide, detector, found, pixel, progress)
+            return document.annotation.mark(*region, state)
 
-    def _mark(self, state: State, region: tuple[Window, np.ndarray]) -> None:
-        self._editor.mark(*region, state)
-        if self._waiting:
-            self._start(*self._waiting.pop(0))
-
-    def _forget(self) -> None:
-        self.runner.cancel()
-        self._waiting.clear()
+        self._editor.edit_in_background(self.writes, mark)
 
 
 def _region(

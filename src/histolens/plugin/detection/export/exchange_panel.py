@@ -19,12 +19,13 @@ from histolens.plugin.controls.basic import button, column, row, set_available, 
 from histolens.plugin.controls.dialogs import ask_file, ask_folder, ask_save_path
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.detection.export.class_chooser import ClassChooser
-from histolens.plugin.jobs import Runner
+from histolens.plugin.jobs import Runner, WriteQueue
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.session import Session
 
 if TYPE_CHECKING:
-    from histolens.annotations import Annotation, Outlines
+    from histolens.annotations import Outlines
+    from histolens.annotations.project.document import Document
 
 _READ_FILTER = f"Annotations and masks ({' '.join('*' + suffix for suffix in READ_SUFFIXES)})"
 _SLIDE_FILTER = "GeoJSON for QuPath (*.geojson *.json);;TIFF mask (*.tif *.tiff)"
@@ -45,7 +46,7 @@ class ExchangePanel(QWidget):
 
         self.status = StatusLine()
         self._importer = self.status.watch(Runner(self))
-        self._exporter = self.status.watch(Runner(self))
+        self._writes = self.status.watch(WriteQueue(self))
         self.import_button = button(
             "Import ROIs…", self._read, "From QuPath, ASAP or ImageScope, or from a mask."
         )
@@ -67,7 +68,6 @@ class ExchangePanel(QWidget):
         for widget in (self.export_button, others, self._choice, self.status):
             layout.addWidget(widget)
 
-        self._exporter.busy_changed.connect(self._refresh)
         session.project.changed.connect(self._refresh)
         self.classes.itemChanged.connect(self._refresh)
         session.image_changing.connect(self._dismiss)
@@ -118,23 +118,28 @@ class ExchangePanel(QWidget):
 
     def _add(self) -> None:
         assert self._waiting is not None and self._editor.annotation is not None
-        (name, outlines), classes = self._waiting, self.classes.chosen()
-        before = self._editor.annotation.copy()
+        waiting, classes, before = (
+            self._waiting,
+            self.classes.chosen(),
+            self._editor.annotation.copy(),
+        )
+        name, outlines = waiting
 
-        def finish(after: Annotation) -> None:
-            self._editor.take_edits(before, after)
-            if self._preview is not None:
-                self._session.layers.discard(self._preview)
-            self._session.viewer.layers.selection.active = self._editor.layer
-            self._dismiss()
+        def add(document: Document, progress: Progress) -> bool:
+            after = exchange.with_outlines(before, outlines, classes, name, progress)
+            return document.annotation.take_edits(before, after)
+
+        def finish() -> None:
+            if self._waiting is waiting:
+                if self._preview is not None:
+                    self._session.layers.discard(self._preview)
+                self._session.viewer.layers.selection.active = self._editor.layer
+                self._dismiss()
             counts = outlines.counts()
             added = counted(sum(counts[chosen] for chosen in classes), "region")
             self.status.say(" ".join([f"Added {added} ({listed(classes)}).", *outlines.notes]))
 
-        self._importer.submit(
-            lambda progress: exchange.with_outlines(before, outlines, classes, name, progress),
-            finish,
-        )
+        self._editor.edit_in_background(self._writes, add, finish)
 
     def _dismiss(self) -> None:
         self._importer.cancel()
@@ -158,26 +163,26 @@ class ExchangePanel(QWidget):
             exchange.write_annotations(path, annotation, pixel_size_um=size, progress=progress)
             return len(annotation)
 
-        self._exporter.submit(
+        self._writes.submit(
             write, lambda count: self.status.say(f"Saved {counted(count, 'ROI')} to {path.name}.")
         )
 
     def _export_project(self) -> None:
-        project, editor = self._session.project.value, self._editor
+        project, changes = self._session.project.value, self._session.project_writes
         if folder := ask_folder(self, "Where should the folder of ROIs go?"):
 
             def write(progress: Progress) -> list[str]:
-                editor.flush()
+                changes.wait(progress)
+                self._editor.flush()
                 return histolens.annotations.export_project(project, folder, progress)
 
-            self._exporter.submit(write, lambda notes: self.status.say(" ".join(notes)))
+            self._writes.submit(write, lambda notes: self.status.say(" ".join(notes)))
 
     def _refresh(self) -> None:
         problem = self._session.problem
         set_available(self.import_button, problem)
-        busy = "The last export is still being written." if self._exporter.busy else ""
-        set_available(self.export_button, problem or busy)
-        set_available(self._export_all, busy if self._session.project.value else "Open a project.")
+        set_available(self.export_button, problem)
+        set_available(self._export_all, "" if self._session.project.value else "Open a project.")
         self._choice.setVisible(self._waiting is not None)
         if self._waiting is not None:
             set_available(self.add_button, "" if self.classes.chosen() else "Tick a class first.")

@@ -26,7 +26,7 @@ from histolens.plugin.controls.basic import (
 from histolens.plugin.controls.dialogs import ask_save_path
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.detection.export.measurement_table import MeasurementTable
-from histolens.plugin.jobs import Runner
+from histolens.plugin.jobs import Runner, WriteQueue
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.preferences import recall, remember
 from histolens.plugin.session import Session
@@ -56,7 +56,7 @@ class MeasurementsPanel(QWidget):
 
         self.status = StatusLine()
         self._runner = self.status.watch(Runner(self))
-        self._exporter = self.status.watch(Runner(self))
+        self._exporter = self.status.watch(WriteQueue(self))
         self._settled = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self.measure_button = button(
             "Measure ROIs",
@@ -172,7 +172,5 @@ class MeasurementsPanel(QWidget):
         name = f"{Path(table.image).stem} measurements.csv"
         if path := ask_save_path(self, "Export measurements", name, "CSV table (*.csv)"):
             self._exporter.submit(
-                lambda _: table.write_csv(path),
-                lambda _: self.status.say(f"Saved {path.name}."),
-                interrupt=False,
+                lambda _: table.write_csv(path), lambda _: self.status.say(f"Saved {path.name}.")
             )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
+from qtpy.compat import isalive
 from qtpy.QtCore import QItemSelectionModel, QModelIndex, Qt
 from qtpy.QtWidgets import QApplication, QLabel, QLineEdit, QListView, QVBoxLayout, QWidget
 
@@ -31,7 +32,6 @@ from histolens.plugin.controls.dialogs import (
 from histolens.plugin.controls.menu_button import Choices, MenuButton
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.detection.project.project_list import THUMBNAIL, ProjectList
-from histolens.plugin.jobs import Runner
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.labels.navigator import Navigator
 from histolens.plugin.session import Session
@@ -49,8 +49,8 @@ class ProjectPanel(QWidget):
         self._session, self._editor = session, LabelsEditor.of(session)
         self._navigator = navigator = Navigator.of(session)
         self.summary, self.status = text_label(), StatusLine()
-        self._runner = self.status.watch(Runner(self))
-        self.status.watch(navigator.runner)
+        for worker in (session.project_writes, navigator.runner, navigator.writes):
+            self.status.watch(worker)
         self._model = ProjectList(self)
         self.list = self._list_view()
         self._adding = row(
@@ -101,7 +101,7 @@ class ProjectPanel(QWidget):
             layout.addWidget(part)
         navigator.said.connect(self.status.say)
         navigator.moved.connect(self._select_current)
-        self._runner.busy_changed.connect(self._on_busy_changed)
+        session.project_writes.busy_changed.connect(self._on_busy_changed)
         session.project.changed.connect(self._show_project)
         self._editor.synced.connect(self._show_project)
         self._show_project()
@@ -217,10 +217,11 @@ class ProjectPanel(QWidget):
     def _change(self, job: Callable[[Project, Progress], list[str] | None]) -> None:
         if (project := self._navigator.project) is not None:
             self.status.say()
-            self._runner.submit(partial(job, project), self._on_changed, interrupt=False)
+            self._session.project_writes.submit(partial(job, project), self._on_changed)
 
     def _on_changed(self, notes: list[str] | None) -> None:
-        if notes:
+        # The queue belongs to the session, so it outlives this panel.
+        if notes and isalive(self):
             more = [f"And {len(notes) - _NOTES_SHOWN:,} more."] if notes[_NOTES_SHOWN:] else []
             self._model.check_again()
             self._editor.sync()

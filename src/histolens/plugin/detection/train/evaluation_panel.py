@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,16 +43,20 @@ class EvaluationPanel(ProjectJob):
         features, model = self.features.features, self.features.model
         folder = self.session.project.value.folder
 
-        def job(examples: list[Example], progress: Progress) -> tuple[Evaluation, Path]:
-            evaluation = rois.evaluate(examples, features, progress, model=model)
-            progress(1, "Writing the report")
-            return evaluation, evaluation.write_report(new_folder(folder, "evaluation"))
+        def evaluate(examples: list[Example], progress: Progress) -> Evaluation:
+            return rois.evaluate(examples, features, progress, model=model)
+
+        def write(evaluation: Evaluation) -> None:
+            self.writes.submit(
+                lambda _: evaluation.write_report(new_folder(folder, "evaluation")),
+                partial(self._show, evaluation),
+            )
 
         self._clear()
-        self.run(job, self._show)
+        self.run(evaluate, write)
 
-    def _show(self, result: tuple[Evaluation, Path]) -> None:
-        evaluation, self.report = result
+    def _show(self, evaluation: Evaluation, report: Path) -> None:
+        self.report = report
         self.table.setText(_table(evaluation))
         self.table.show()
         self._open_button.show()

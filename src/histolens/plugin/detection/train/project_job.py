@@ -1,4 +1,4 @@
-"""The frame of a long job on the project's ground truth."""
+"""The base of the panels that run a long job on the project's ground truth."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from histolens.common.progress import Progress, stage
 from histolens.plugin.controls.basic import set_available
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.detection.train.features_chooser import FeaturesChooser
-from histolens.plugin.jobs import Runner
+from histolens.plugin.jobs import Runner, WriteQueue
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.session import Session
 
@@ -29,6 +29,7 @@ class ProjectJob(QWidget):
         self.session, self.features, self.start_button = session, features, start
         self.status = StatusLine()
         self.runner = self.status.watch(Runner(self))
+        self.writes = self.status.watch(WriteQueue(self))
         QVBoxLayout(self).setContentsMargins(0, 0, 0, 0)
         for signal in (session.project.changed, features.changed, self.runner.busy_changed):
             signal.connect(self._offer_start)
@@ -42,10 +43,12 @@ class ProjectJob(QWidget):
     def run(
         self, job: Callable[[list[Example], Progress], Any], on_result: Callable[[Any], None]
     ) -> None:
-        """Run `job` on the project's examples, the latest strokes included."""
+        """Run `job` on the project's examples, the latest strokes and groups included."""
         project, editor = self.session.project.value, LabelsEditor.of(self.session)
+        changes = self.session.project_writes
 
         def on_examples(progress: Progress) -> Any:
+            changes.wait(progress)
             editor.flush()
             return job(project.examples(stage(progress, 0, 0.02)), stage(progress, 0.02, 1))
 

@@ -11,7 +11,6 @@ from histolens.common.errors import HistoLensError
 from histolens.plugin.controls.basic import button, row, set_available, text_label, tooltip
 from histolens.plugin.controls.dialogs import ask_file, ask_save_path
 from histolens.plugin.controls.plots import Plot
-from histolens.plugin.detection.detector_choice import DetectorChoice
 from histolens.plugin.detection.train.features_chooser import FeaturesChooser
 from histolens.plugin.detection.train.project_job import NO_PROJECT, ProjectJob
 from histolens.plugin.jobs import Runner
@@ -38,15 +37,15 @@ class TrainingPanel(ProjectJob):
     def __init__(self, session: Session) -> None:
         tip = "Learn from the ground truth and strokes of all the project's images."
         super().__init__(session, FeaturesChooser(), button("Train", self._train, tip, main=True))
-        self._choice = DetectorChoice.of(session)
-        self._reader, self._writer = (self.status.watch(Runner(self)) for _ in range(2))
+        self._choice = session.detector
+        self._reader = self.status.watch(Runner(self))
         self.energies: dict[str, list[float]] = defaultdict(list)
         """The lowest energy after each evaluation, for each stage of the last search."""
         self.plots = [Plot(60) for _ in _STAGE_COLOURS]
         self.description = text_label()
         self.description.setToolTip(tooltip(_FIGURES))
         self._hint = text_label(NO_PROJECT)
-        self._back = button("Go back", self._choice.go_back, "Use the previous detector again.")
+        self._back = button("Go back", self._go_back, "Use the previous detector again.")
         self._save_button = button("Save…", self._save, "Save the detector with its settings.")
         others = row(
             self._back,
@@ -64,7 +63,7 @@ class TrainingPanel(ProjectJob):
 
     def _train(self) -> None:
         features, model = self.features.features, self.features.model
-        previous, on_energy = self._choice.detector, self.runner.relay(self._on_energy)
+        previous, on_energy = self._choice.value, self.runner.relay(self._on_energy)
         self.energies.clear()
         self._draw_energies()
         self.run(
@@ -93,9 +92,13 @@ class TrainingPanel(ProjectJob):
         show = self.status.warn if doubt else self.status.say
         show(f"Trained. Detect ROIs now uses this detector. {doubt}".strip())
 
+    def _go_back(self) -> None:
+        if self._choice.previous is not None:
+            self._choice.use(self._choice.previous, self.session.project.value)
+
     def _follow_features(self) -> None:
         """An untrained detector is swapped at once, so the published method can be tried as is."""
-        detector = self._choice.detector
+        detector = self._choice.value
         if detector is not None and not detector.is_trained:
             self._reader.cancel()
             if detector.features != self._builtin_features():
@@ -110,12 +113,10 @@ class TrainingPanel(ProjectJob):
         self._reader.submit(lambda _: rois.Detector.builtin(features), self._choice.use)
 
     def _save(self) -> None:
-        detector = self._choice.detector
+        detector = self._choice.value
         if detector and (path := ask_save_path(self, "Save detector", "detector.json", _FILTER)):
-            self._writer.submit(
-                lambda _: detector.save(path),
-                lambda _: self.status.say(f"Saved {path.name}."),
-                interrupt=False,
+            self.writes.submit(
+                lambda _: detector.save(path), lambda _: self.status.say(f"Saved {path.name}.")
             )
 
     def _load(self) -> None:
@@ -124,7 +125,7 @@ class TrainingPanel(ProjectJob):
             self._reader.submit(lambda _: _usable_detector(path), self._choice.use)
 
     def _refresh(self) -> None:
-        detector = self._choice.detector
+        detector = self._choice.value
         self.description.setText(_describe(detector) if detector else "")
         self._hint.setVisible(self.session.project.value is None)
         set_available(self._back, "" if self._choice.previous else "There is no previous detector.")
