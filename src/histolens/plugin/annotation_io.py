@@ -15,9 +15,9 @@ from napari.utils import DirectLabelColormap
 from napari.utils.notifications import show_info, show_warning
 
 from histolens.annotations import exchange
+from histolens.annotations.exchange.annotation_files import MASK_SUFFIXES
 from histolens.annotations.exchange.outlines import ROI_CLASS
 from histolens.annotations.exchange.polygons import scale_then_shift
-from histolens.annotations.exchange.suffixes import MASK_SUFFIXES
 from histolens.annotations.labels.states import SHOWN_AS_ROI
 from histolens.common.errors import HistoLensError
 from histolens.common.wording import counted

@@ -1,6 +1,7 @@
 """Mask to GeoJSON to mask, checked against shapely and scikit-image."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,11 +9,12 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
+from PIL import Image
 from skimage.measure import label
 
 import histolens as hl
 from histolens.annotations import State
-from histolens.annotations.exchange import own_geojson, roi_grid
+from histolens.annotations.exchange import geojson_writing, roi_grid
 from histolens.slides.phantom import he_phantom
 
 SHAPES = array_shapes(min_dims=2, max_dims=2, max_side=12)
@@ -76,7 +78,7 @@ def test_any_mask_is_exact_and_valid(tmp_path, mask):
 
 
 def test_regions_that_span_chunks_of_text_stay_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(own_geojson, "_CHUNK_VERTICES", 5)
+    monkeypatch.setattr(geojson_writing, "_CHUNK_VERTICES", 5)
     check_exact(tmp_path / "rois.geojson", speckle(0.4, (20, 20)))
 
 
@@ -88,7 +90,22 @@ def test_rois_that_span_batches_stay_whole(tmp_path, monkeypatch, density):
     monkeypatch.setattr(roi_grid, "_BATCH_RUNS", 50)
     _, in_batches = written(tmp_path / "rois.geojson", mask)
     assert sorted(shapely.to_wkb(in_batches)) == sorted(shapely.to_wkb(at_once))
-    assert own_geojson.parse_unchanged((tmp_path / "rois.geojson").read_bytes())
+    assert (hl.read_annotations(tmp_path / "rois.geojson").to_mask(mask.shape) == mask).all()
+
+
+def test_a_file_from_the_first_release_reads_whole_and_is_written_alike(tmp_path):
+    released = Path(__file__).parent / "released"
+    mask = np.asarray(Image.open(released / "phantom.png")) > 0
+    outlines = hl.read_annotations(released / "phantom.geojson")
+    assert (outlines.shape, outlines.notes) == ((96, 128), ())
+    assert outlines.colours == {"ROI": (0, 200, 120)}
+    assert len(outlines) == label(mask, connectivity=2).max() > 1
+    np.testing.assert_array_equal(outlines.to_mask(mask.shape), mask)
+
+    features, _ = written(tmp_path / "again.geojson", mask)
+    assert features == json.loads((released / "phantom.geojson").read_text())["features"]
+    header = json.loads((tmp_path / "again.geojson").read_text())["histolens"]
+    assert header == {"format_version": 1, "width": 128, "height": 96}
 
 
 def test_a_feature_is_as_qupath_writes_it(tmp_path):

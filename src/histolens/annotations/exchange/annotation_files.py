@@ -5,22 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from histolens.annotations.exchange.geojson import parse_geojson
+from histolens.annotations.exchange.geojson_writing import format_geojson
 from histolens.annotations.exchange.mask_files import read_mask, write_filled, write_mask
 from histolens.annotations.exchange.outlines import Outlines, is_binary
-from histolens.annotations.exchange.own_geojson import format_geojson, parse_unchanged
 from histolens.annotations.exchange.roi_grid import Rois, checked_mask, is_detection
-from histolens.annotations.exchange.suffixes import (
-    GEOJSON_SUFFIXES,
-    MASK_SUFFIXES,
-    READ_SUFFIXES,
-    WRITE_SUFFIXES,
-)
 from histolens.annotations.exchange.xml_formats import parse_xml
 from histolens.annotations.labels.annotation import Annotation
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike, atomic_path, read_bytes
 from histolens.common.progress import Progress, no_progress, stage
 
+GEOJSON_SUFFIXES = (".geojson", ".json")
+MASK_SUFFIXES = (".png", ".tif", ".tiff")
+WRITE_SUFFIXES = (*GEOJSON_SUFFIXES, *MASK_SUFFIXES)
+READ_SUFFIXES = (*GEOJSON_SUFFIXES, ".xml", *MASK_SUFFIXES)
 MAX_GEOJSON_BYTES = 1_000_000_000
 MAX_XML_BYTES = 100_000_000
 
@@ -36,9 +34,7 @@ def read_annotations(path: PathLike, progress: Progress = no_progress) -> Outlin
         return read_mask(path)
     content = read_bytes(path, MAX_XML_BYTES if suffix == ".xml" else MAX_GEOJSON_BYTES)
     try:
-        if suffix == ".xml":
-            return parse_xml(content)
-        return parse_unchanged(content) or parse_geojson(content, progress)
+        return parse_xml(content) if suffix == ".xml" else parse_geojson(content, progress)
     except HistoLensError as error:
         raise HistoLensError(f"{path.name} cannot be read: {error}.") from error
 

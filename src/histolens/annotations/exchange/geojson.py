@@ -60,10 +60,10 @@ def _parse(content: bytes, progress: Progress) -> Outlines:
         }:
             raise HistoLensError("it holds JSON, but not GeoJSON annotations")
         _add_feature(collector, item if "geometry" in item else {"geometry": item}, number)
-    return replace(collector.finish(), shape=stated_shape(header))
+    return replace(collector.finish(), shape=_stated_shape(header))
 
 
-def stated_shape(header: Any) -> tuple[int, int] | None:
+def _stated_shape(header: Any) -> tuple[int, int] | None:
     """The size of the image, which only files that HistoLens wrote state."""
     match header:
         case {"format_version": int(version)} if version > FORMAT_VERSION:
@@ -77,7 +77,7 @@ def _add_feature(collector: Collector, feature: dict[str, Any], number: int) -> 
     try:
         if geometry := feature["geometry"]:
             polygons = _polygons(geometry, collector)
-            collector.add(polygons, *classification(feature.get("properties") or {}))
+            collector.add(polygons, *_classification(feature.get("properties") or {}))
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise HistoLensError(
             f"object {number} is damaged. It needs a GeoJSON geometry of [x, y] numbers"
@@ -106,7 +106,7 @@ def _polygons(geometry: dict[str, Any], collector: Collector) -> list[Any]:
     return []
 
 
-def classification(properties: dict[str, Any]) -> tuple[str, Colour | None]:
+def _classification(properties: dict[str, Any]) -> tuple[str, Colour | None]:
     """The class of a feature, and the colour of that class."""
     found = properties.get("classification") or {}
     if not isinstance(found, dict):

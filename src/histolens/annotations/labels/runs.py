@@ -23,20 +23,14 @@ def offsets(counts: np.ndarray) -> np.ndarray:
 
 
 def connected(count: int, first: np.ndarray, second: np.ndarray) -> tuple[int, np.ndarray]:
-    """Number the sets of `count` items that are joined by links, in order of their first item.
+    """Connected components of `count` items, with a link from each `first` to its `second`.
 
-    SciPy does this too, but importing its graphs takes far longer than exporting a field.
+    Returns their number and the component of each item, numbered in order of their first items.
     """
-    roots = np.arange(count)
-    while len(first):
-        np.minimum.at(roots, np.maximum(first, second), np.minimum(first, second))
-        while not np.array_equal(higher := roots[roots], roots):
-            roots = higher
-        first, second = roots[first], roots[second]
-        apart = first != second
-        first, second = first[apart], second[apart]
-    is_root = roots == np.arange(count)
-    return int(is_root.sum()), (np.cumsum(is_root) - 1)[roots]
+    from scipy.sparse import coo_array, csgraph
+
+    links = coo_array((np.ones(len(first), bool), (first, second)), (count, count))
+    return csgraph.connected_components(links, directed=False)
 
 
 @dataclass(frozen=True)

@@ -1,42 +1,32 @@
 """Whole pictures as the bytes of a file."""
 
+import io
 import struct
-import zlib
 
-import imagecodecs
+import cv2
 import numpy as np
 import simplejpeg
 
 from histolens.common.errors import HistoLensError
 
 _JPEG_MAX_SIDE = 65_500
-_PNG_UP_FILTER = 2
-_PNG_RGB = 2
+_PNG_HEADER_BYTES = 33
 
 
 def encode_png(rgb: np.ndarray, pixel_size_um: float | None = None) -> bytes:
-    """A PNG file. Put together here because libdeflate is far quicker than any PNG library."""
-    rows, columns = rgb.shape[:2]
-    lines = np.empty((rows, 1 + 3 * columns), np.uint8)
-    lines[:, 0] = _PNG_UP_FILTER
-    samples = rgb.reshape(rows, -1)
-    lines[0, 1:] = samples[0]
-    np.subtract(samples[1:], samples[:-1], out=lines[1:, 1:])
-    chunks = [(b"IHDR", struct.pack(">IIBBBBB", columns, rows, 8, _PNG_RGB, 0, 0, 0))]
+    """A PNG file. OpenCV encodes twice as fast as Pillow, but cannot state a pixel size."""
+    encoded, content = cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
+    if not encoded:
+        raise HistoLensError("The image could not be encoded as PNG. Save it as TIFF.")
+    file = io.BytesIO()
+    file.write(content[:_PNG_HEADER_BYTES].data)
     if pixel_size_um:
+        from PIL.PngImagePlugin import putchunk
+
         per_metre = round(1e6 / pixel_size_um)
-        chunks.append((b"pHYs", struct.pack(">IIB", per_metre, per_metre, 1)))
-    chunks += [(b"IDAT", deflate(lines)), (b"IEND", b"")]
-    parts = [b"\x89PNG\r\n\x1a\n"]
-    for kind, content in chunks:
-        checksum = zlib.crc32(content, zlib.crc32(kind))
-        parts += [len(content).to_bytes(4), kind, content, checksum.to_bytes(4)]
-    return b"".join(parts)
-
-
-def deflate(samples: np.ndarray) -> bytes:
-    """Higher levels take twice as long and gain next to nothing on the noise of a camera."""
-    return imagecodecs.deflate_encode(samples, level=1)  # type: ignore[arg-type, return-value]
+        putchunk(file, b"pHYs", struct.pack(">IIB", per_metre, per_metre, 1))
+    file.write(content[_PNG_HEADER_BYTES:].data)
+    return file.getvalue()
 
 
 def encode_jpeg(rgb: np.ndarray, pixel_size_um: float | None = None) -> bytes:

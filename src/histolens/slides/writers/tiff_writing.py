@@ -17,7 +17,6 @@ from histolens.common.progress import Progress
 from histolens.common.threads import thread_map
 from histolens.slides.geometry import Window
 from histolens.slides.slide import Slide, TileOperation
-from histolens.slides.writers.encoders import deflate
 
 TILE = 512
 LEVEL_STEP = 4
@@ -139,13 +138,18 @@ def _encoded(window: Window, pixels: np.ndarray, lossy: bool) -> _EncodedTile:
     if lossy:
         planes = [simplejpeg.encode_jpeg(tile, JPEG_QUALITY, colorsubsampling="444", fastdct=False)]
     elif _is_rgb(tile):
-        planes = [deflate(imagecodecs.delta_encode(tile, axis=1))]
+        planes = [_deflate(imagecodecs.delta_encode(tile, axis=1))]
     else:
-        planes = [deflate(plane) for plane in cv2.split(tile)]
+        planes = [_deflate(plane) for plane in cv2.split(tile)]
     side = TILE // LEVEL_STEP
     return _EncodedTile(
         window, planes, cv2.resize(tile, (side, side), interpolation=cv2.INTER_AREA)
     )
+
+
+def _deflate(samples: np.ndarray) -> bytes:
+    # Higher levels take twice as long and gain next to nothing on the noise of a camera.
+    return imagecodecs.deflate_encode(samples, level=1)  # type: ignore[arg-type, return-value]
 
 
 class _TileStream:

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 import histolens.annotations
 from histolens.annotations import exchange
-from histolens.annotations.exchange.suffixes import MASK_SUFFIXES, READ_SUFFIXES
+from histolens.annotations.exchange.annotation_files import MASK_SUFFIXES, READ_SUFFIXES
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
 from histolens.common.wording import counted, listed
