@@ -1,7 +1,7 @@
 """A run: find the inputs, work through them, and report."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,20 +16,17 @@ from histolens.batch.recipe import Recipe
 from histolens.batch.reports.batch_report import write_reports
 from histolens.batch.sharing import fit_shared
 from histolens.batch.summary import Outcome, Summary
-from histolens.batch.workers import cluster
-from histolens.batch.workers.memory import LARGE_GB, gigabytes
+from histolens.batch.workers import cluster, processes
 from histolens.batch.workers.pace import Pace
-from histolens.batch.workers.processes import PROCESS_GB, process_pool
-from histolens.batch.workers.scheduling import run_bounded
+from histolens.batch.workers.scheduling import gigabytes, plan_workers, run_bounded
 from histolens.common.errors import HistoLensError, describe
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.threads import core_count
 from histolens.stains import StainModel
 
-_FILES_A_PROCESS = 50
-"""Fewer would not repay the start of a process."""
-_SLIDE_BYTES = 100_000_000
+_LARGE_GB = 0.5
+"""A job that needs more is worth spreading over all cores by itself."""
 _NOT_REACHED = "Not done: the run was stopped first. Run it again to go on."
 
 
@@ -92,25 +89,18 @@ class _Run:
         self._go_on.touch()
 
     def here(self, recipe: Recipe, memory_gb: float, progress: Progress) -> None:
-        cores = core_count()
-        processes = min(
-            cores, int(memory_gb / 2 / PROCESS_GB), len(self.sources) // _FILES_A_PROCESS
-        )
-        # Slides and pretrained models spread over the cores by themselves, and are large.
+        # Each worker would load its own copy of a pretrained model, which uses all cores anyway.
         pretrained = recipe.detector is not None and recipe.detector.model is not None
-        threaded = processes < 2 or pretrained or max(self._sizes) > _SLIDE_BYTES
-        workers = cores if threaded else processes
-        budget = memory_gb if threaded else memory_gb - processes * PROCESS_GB
+        workers, budget = plan_workers(1 if pretrained else len(self.sources), memory_gb)
 
         def costed() -> Iterator[tuple[Job, float]]:
             for index, source in enumerate(self.sources):
                 cost = gigabytes(source.path)
-                fills_cores = len(self.sources) >= cores and cost * cores <= budget
-                yield self._job(index, fills_cores and cost < LARGE_GB, watched=threaded), cost
+                fills_cores = workers == core_count() and cost * workers <= budget
+                yield self._job(index, fills_cores and cost < _LARGE_GB, processes.report), cost
 
-        pool = ThreadPoolExecutor(cores, "histolens-batch") if threaded else process_pool(processes)
-        with pool as executor:
-            self._work(executor, costed(), lambda: 2 * workers, budget, progress)
+        with processes.ProcessPool(workers, self.under_way.__setitem__) as pool:
+            self._work(pool, costed(), lambda: 2 * workers, budget, progress)
 
     def on_cluster(
         self, executor: Executor, threads: Callable[[], int], progress: Progress
@@ -118,10 +108,12 @@ class _Run:
         def report(fraction: float, message: str) -> None:
             progress(fraction, message if threads() else f"{message}. Waiting for a worker")
 
-        jobs = ((self._job(index, True, watched=False), 0) for index in range(len(self.sources)))
+        jobs = ((self._job(index, True, None), 0) for index in range(len(self.sources)))
         self._work(executor, jobs, lambda: 2 * threads() + 1, 0, report)
 
-    def _job(self, index: int, one_core: bool, *, watched: bool) -> Job:
+    def _job(
+        self, index: int, one_core: bool, on_progress: Callable[[int, float], None] | None
+    ) -> Job:
         source = self.sources[index]
         return Job(
             index=index,
@@ -135,7 +127,7 @@ class _Run:
             go_on=self._go_on,
             shared_model=self.shared.get(source.path),
             one_core=one_core,
-            on_progress=self.under_way.__setitem__ if watched else None,
+            on_progress=on_progress,
         )
 
     def _work(
@@ -170,7 +162,7 @@ class _Run:
             result = future.result()
             if isinstance(result, Fresh):
                 return Outcome(name, self.folder.place(result.entry, job.stem, result.picture))
-        except BrokenExecutor:
+        except processes.WorkerDiedError:
             raise
         except Exception as error:
             result = describe(error)

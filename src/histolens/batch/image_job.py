@@ -1,4 +1,4 @@
-"""One input's share of a run, as a value that a thread or a cluster's worker can carry out."""
+"""One input's share of a run, as a value that a worker here or on a cluster can carry out."""
 
 from collections.abc import Callable
 from contextlib import nullcontext

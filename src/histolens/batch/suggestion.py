@@ -1,19 +1,19 @@
 """The most typical sound image of a cohort, as a reference that changes the others least."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from histolens.batch.batch_parameters import DEFAULT_MEMORY_GB
 from histolens.batch.inputs import find_inputs
-from histolens.batch.workers.memory import gigabytes
-from histolens.batch.workers.scheduling import evenly, run_bounded
+from histolens.batch.workers.processes import ProcessPool
+from histolens.batch.workers.scheduling import evenly, gigabytes, plan_workers, run_bounded
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress
-from histolens.common.threads import core_count, single_threaded
+from histolens.common.threads import single_threaded
 from histolens.slides import open_image
 from histolens.stains import StainModel, StainSettings, fit_with_settings
 from histolens.stains.normalization.reference import check_reference
@@ -40,21 +40,23 @@ def suggest_reference(
     def tick() -> None:
         progress(len(models) / len(paths), "Looking for the most typical image")
 
-    def fit(path: Path) -> StainModel | None:
-        try:
-            with single_threaded(), open_image(path) as slide:
-                model = fit_with_settings(slide, settings)
-            check_reference(model)
-        except HistoLensError:
-            return None
-        return model
-
-    costed = ((path, gigabytes(path)) for path in paths)
-    with ThreadPoolExecutor(core_count(), "histolens-batch") as pool:
-        fitted = run_bounded(pool, fit, costed, tick, slots=core_count, budget=DEFAULT_MEMORY_GB)
+    workers, budget = plan_workers(len(paths), DEFAULT_MEMORY_GB)
+    fit, costed = partial(_sound_model, settings), ((path, gigabytes(path)) for path in paths)
+    with ProcessPool(workers) as pool:
+        fitted = run_bounded(pool, fit, costed, tick, slots=lambda: workers, budget=budget)
         for path, future in fitted:
             models[path] = future.result()
     return _most_typical({path: model for path in paths if (model := models[path])})
+
+
+def _sound_model(settings: StainSettings, path: Path) -> StainModel | None:
+    try:
+        with single_threaded(), open_image(path) as slide:
+            model = fit_with_settings(slide, settings)
+        check_reference(model)
+    except HistoLensError:
+        return None
+    return model
 
 
 def _most_typical(usable: dict[Path, StainModel]) -> Path:

@@ -1,3 +1,4 @@
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,12 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from histolens import HistoLensError
-from histolens.batch import engine, run_batch
+from histolens import Cancelled, HistoLensError
+from histolens.batch import run_batch
+from histolens.batch.workers import scheduling
 from histolens.batch.workers.pace import Pace
-from histolens.batch.workers.processes import process_pool
+from histolens.batch.workers.processes import ProcessPool, WorkerDiedError, report
 from histolens.batch.workers.scheduling import run_bounded
+from histolens.slides.phantom import he_phantom
 from tests.batch.cohorts import cohort, outputs, recipe, rows
+from tests.benchmarks.large_slides import large_slide
 
 
 @given(st.lists(st.integers(0, 12), max_size=20), st.integers(1, 4))
@@ -67,22 +71,24 @@ def test_a_local_run_opens_no_port_and_leaves_no_thread(images, out):
 
 @pytest.fixture
 def many(tmp_path, monkeypatch):
-    """Enough files for two worker processes."""
-    monkeypatch.setattr(engine, "core_count", lambda: 2)
+    """Files for two worker processes."""
+    monkeypatch.setattr(scheduling, "core_count", lambda: 2)
     return cohort(tmp_path / "many", *(f"{number}.png" for number in range(100)))
 
 
 def workers():
-    return [child for child in psutil.Process().children() if "LokyProcess" in str(child.cmdline())]
+    return [
+        child for child in psutil.Process().children() if "import serve" in str(child.cmdline())
+    ]
 
 
-def test_processes_give_the_pixels_of_threads(many, out, tmp_path):
+def test_two_processes_give_the_pixels_of_one(many, out, tmp_path):
     counts = []
     run_batch("normalize", [many], out, recipe(), progress=lambda *_: counts.append(len(workers())))
     assert (max(counts), workers()) == (2, [])
-    run_batch("normalize", [many], tmp_path / "threads", recipe(), memory_gb=0.25)
+    run_batch("normalize", [many], tmp_path / "one", recipe(), memory_gb=0.25)
     assert len(outputs(out)) == 100
-    assert outputs(out) == outputs(tmp_path / "threads")
+    assert outputs(out) == outputs(tmp_path / "one")
 
 
 def test_a_killed_process_is_told_and_costs_no_finished_work(many, out):
@@ -101,10 +107,38 @@ def test_a_killed_process_is_told_and_costs_no_finished_work(many, out):
 
 @pytest.mark.timeout(120, method="thread")
 def test_a_worker_killed_while_handing_over_a_large_result_hangs_nothing():
-    with pytest.raises(HistoLensError, match="Run it again"), process_pool(2) as pool:
+    with pytest.raises(HistoLensError, match="Run it again"), ProcessPool(2) as pool:
         assert pool.submit(bytes, 2_000_000).result() == bytes(2_000_000)
         results = [pool.submit(bytes, 2_000_000) for _ in range(100)]
         results[5].result()
         for worker in workers():
             worker.kill()
         results[-1].result()
+
+
+def test_a_worker_that_dies_takes_only_its_own_job_with_it():
+    with ProcessPool(2) as pool:
+        sound, fatal = pool.submit(time.sleep, 0.3), pool.submit(os._exit, 1)
+        assert isinstance(fatal.exception(), WorkerDiedError)
+        assert sound.result() is None
+
+
+def test_reports_and_errors_arrive_whatever_a_job_prints():
+    reports = []
+    with ProcessPool(1, lambda *values: reports.append(values)) as pool:
+        pool.submit(print, "noise", flush=True)
+        pool.submit(report, 3, 0.5)
+        assert isinstance(pool.submit(int, "x").exception(), ValueError)
+    assert reports == [(3, 0.5)]
+
+
+def test_a_slide_shows_its_progress_and_can_be_cancelled_part_way(tmp_path, out):
+    slide = large_slide(tmp_path / "scan.tif", 6000, [he_phantom((512, 512)).image])
+
+    def cancel(fraction, message):
+        if 0 < fraction < 1:
+            raise Cancelled
+
+    with pytest.raises(Cancelled):
+        run_batch("separate", [slide], out, progress=cancel)
+    assert (outputs(out), workers()) == ({}, [])

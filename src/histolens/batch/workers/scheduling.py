@@ -1,13 +1,38 @@
-"""Jobs on all cores, or on a cluster, with only as many under way as memory allows."""
+"""How many jobs are under way at once: as many as the cores and the memory allow."""
 
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from pathlib import Path
 from typing import TypeVar
+
+from histolens.common.errors import HistoLensError
+from histolens.common.threads import core_count
+from histolens.slides import image_shape
+from histolens.slides.slide import MAX_FIELD_PIXELS
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _SECONDS_BETWEEN_TICKS = 0.1
+_IDLE_WORKER_GB = 0.12
+_JOB_GB = 0.04
+_BYTES_PER_PIXEL = 18
+
+
+def plan_workers(jobs: int, memory_gb: float) -> tuple[int, float]:
+    """How many worker processes to start, and the gigabytes that this leaves for their images."""
+    workers = max(min(core_count(), jobs, int(memory_gb / 2 / _IDLE_WORKER_GB)), 1)
+    return workers, memory_gb - workers * _IDLE_WORKER_GB
+
+
+def gigabytes(path: Path) -> float:
+    """The most memory that any task needs for an image. Infinite for a slide, which runs alone."""
+    try:
+        pixels = math.prod(image_shape(path))
+    except HistoLensError:
+        pixels = 0  # It will fail at once, and be reported then.
+    return math.inf if pixels > MAX_FIELD_PIXELS else _JOB_GB + pixels * _BYTES_PER_PIXEL / 1e9
 
 
 def run_bounded(
