@@ -23,7 +23,11 @@ def test_the_api_page_runs(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)
-def test_docstring_examples_run(module):
-    failed, attempted = doctest.testmod(importlib.import_module(module))
-    assert attempted
-    assert not failed
+def test_docstring_examples_run(module, tmp_path_factory, monkeypatch):
+    runner = doctest.DocTestRunner()
+    for docstring in doctest.DocTestFinder().find(importlib.import_module(module)):
+        if docstring.examples:
+            monkeypatch.chdir(tmp_path_factory.mktemp("example"))
+            runner.run(docstring)
+    assert runner.tries
+    assert not runner.failures

@@ -44,8 +44,16 @@ def run_batch(
     """Separate, normalize or detect in files, folders and projects, and write reports to `out`.
 
     A bad file fails alone, and finished outputs are not made again. `groups` is a table of patient
-    or slide groups, for a shared fit. `scheduler` is the address of a Dask cluster. A run that is
-    cancelled keeps and reports what it finished.
+    or slide groups, for a shared fit. `memory_gb` bounds, in gigabytes, how many images are worked
+    on at once on this machine. `scheduler` is the address of a Dask cluster to use instead. A run
+    that is cancelled keeps and reports what it finished. Returns an outcome for each input.
+
+    >>> import histolens as hl
+    >>> from histolens.slides.phantom import he_phantom
+    >>> hl.write_image("field.png", he_phantom((192, 256)).image)
+    >>> summary = run_batch("separate", ["field.png"], "out", Recipe(densities=False))
+    >>> summary.outcomes[0].outputs, summary.table.name
+    (['field_hematoxylin.png', 'field_eosin.png'], 'report.csv')
     """
     given = recipe or Recipe()
     recipe, out = given.for_task(task), Path(out).resolve()

@@ -22,7 +22,7 @@ from histolens.stains import StainModel, fit_stains, fit_with_settings
 
 @dataclass(frozen=True)
 class Job:
-    """Paths are absolute, and the recipe is read from its file, so that a job travels light."""
+    """The work on one input. Paths are absolute, and the recipe is a path to keep it small."""
 
     index: int
     task: Task
@@ -35,7 +35,7 @@ class Job:
     stem: Path
     """Where the outputs are staged."""
     go_on: Path
-    """A file that exists for as long as the run is wanted. Any machine can see it go."""
+    """A file that is deleted to cancel the run, which workers on any machine can see."""
     shared_model: StainModel | None
     one_core: bool
     on_progress: Callable[[int, float], None] | None
@@ -43,7 +43,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Fresh:
-    """New outputs, still staged."""
+    """New outputs that are still in the staging folder, and their picture for the report."""
 
     entry: OutputRecord
     picture: str

@@ -52,7 +52,16 @@ def find_inputs(
     task: str = "normalize",
     groups: PathLike | None = None,
 ) -> Inputs:
-    """Each image once, without the outputs of earlier runs on the same images."""
+    """The images in files, folders and projects: each once, without the outputs of earlier runs.
+
+    `out` and `task` are those of the coming run. `groups` is a table of patient or slide groups.
+
+    >>> import histolens as hl
+    >>> from histolens.slides.phantom import he_phantom
+    >>> hl.write_image("field.png", he_phantom((192, 256)).image)
+    >>> [source.name for source in find_inputs([".", "field.png"]).sources]
+    ['field.png']
+    """
     roots = [_absolute(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
     if roots and not any(map(os.path.lexists, roots)):
         raise HistoLensError(f"{roots[0]} does not exist.")
@@ -103,9 +112,10 @@ def _sources_in(root: Path) -> Iterator[BatchInput]:
 def _earlier_outputs(
     sources: list[BatchInput], folders: set[Path], out: PathLike | None, task: str
 ) -> set[Path]:
-    """Outputs that lie in one input folder with their own input, or that this run could replace.
+    """The inputs to leave out because an earlier run wrote them.
 
-    Any others are inputs like the rest: detecting on a folder of normalized images is ordinary.
+    These are outputs that share an input folder with their original, or that this run could
+    replace. Others stay inputs, since detecting on a folder of normalized images is ordinary.
     """
     target = None if out is None else Path(out).resolve()
     paths = {source.path for source in sources}

@@ -44,7 +44,14 @@ class TunedImage(Frozen):
 
 
 class Recipe(Stored):
-    """The settings of all three tasks, so that one file serves a whole study."""
+    """The settings of all three tasks, so that one file serves a whole study.
+
+    `strength` is the fraction of the normalization that is applied, and `pixel_size_um` is in µm.
+
+    >>> Recipe(field_format="tiff", pixel_size_um=0.5).save("recipe.json")
+    >>> Recipe.load("recipe.json").changed(pixel_size_um=0.25).field_format
+    'tiff'
+    """
 
     FORMAT = "recipe"
 

@@ -61,7 +61,7 @@ def fit_shared(
 
 
 def _with_tissue(paths: list[Path], settings: StainSettings, progress: Progress) -> list[Path]:
-    """Inputs from all over a group to pool. Most tiles of a slide may be glass, and some broken."""
+    """Readable images with tissue, spread evenly over a group. Most tiles may be bare glass."""
 
     def has_tissue(path: Path) -> bool:
         try:

@@ -32,6 +32,12 @@ def suggest_reference(
     """The image whose stains are nearest to all the others', among those fit to be a reference.
 
     Earlier outputs in `out` are left out. Of a large cohort, 300 evenly spread images are examined.
+
+    >>> import histolens as hl
+    >>> from histolens.slides.phantom import he_phantom
+    >>> hl.write_image("field.png", he_phantom((192, 256)).image)
+    >>> suggest_reference(["."]).name
+    'field.png'
     """
     settings = stains or StainSettings.of()
     paths = [source.path for source in evenly(find_inputs(inputs, out).sources, _MOST_EXAMINED)]

@@ -12,7 +12,7 @@ Status: TypeAlias = Literal["ok", "warning", "failed"]
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """What came of one input."""
+    """The result for one input: its outputs, or why it failed."""
 
     file: str
     """Its path within the folder that it was found in."""
@@ -50,7 +50,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Summary:
-    """What came of a run."""
+    """The result of a run: an outcome for each input, and the paths of the reports."""
 
     outcomes: list[Outcome]
     notes: list[str]

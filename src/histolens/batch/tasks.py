@@ -76,7 +76,7 @@ def _normalize(work: Work) -> tuple[ImageFacts, np.ndarray]:
     after = work.preview.after(plan.operation)
     labelled = zip(stain_labels(model), plan.gains, strict=True)
     gains = {f"{label}_gain": gain for label, gain in labelled}
-    # Where both speak of one finding, the plan's sentence says what came of it.
+    # Of two warnings that start alike, keep the plan's, which also gives the consequence.
     warnings = {text.partition(",")[0]: text for text in (*model.warnings, *plan.warnings)}
     findings = ImageFacts(
         warnings=tuple(warnings.values()),

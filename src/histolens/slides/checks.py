@@ -1,4 +1,4 @@
-"""What is refused or distrusted, whichever reader met it."""
+"""Size limits, plausibility checks and error messages that all readers share."""
 
 import logging
 import math

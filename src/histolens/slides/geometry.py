@@ -15,6 +15,10 @@ class Window:
 
     Cell (i, j) of that shrunken slide covers the full-resolution pixels from
     (i, j)·downsample up to (i + 1, j + 1)·downsample.
+
+    >>> window = Window(10, 20, 30, 60, downsample=4)
+    >>> window.shape, window.at(1)
+    ((20, 40), Window(top=40, left=80, bottom=120, right=240, downsample=1))
     """
 
     top: int

@@ -50,7 +50,7 @@ def _transformed(transform: Any, mode: str, pixels: np.ndarray) -> np.ndarray:
 
 
 class _ColourMemory:
-    """Converts each colour once. Stained tissue has few, so this is several times faster."""
+    """A lookup table of converted colours, filled on demand. Tissue has few, so it saves time."""
 
     def __init__(self, convert: Conversion) -> None:
         self._convert = convert

@@ -32,9 +32,15 @@ class Phantom:
 def he_phantom(
     shape: tuple[int, int] = (1024, 1280), seed: int = 0, vectors: ArrayLike | None = None
 ) -> Phantom:
-    """Tumour nests in fibrous stroma with lymphocytes, at the edge of a section.
+    """A synthetic H&E field of (rows, columns) at 0.5 µm a pixel, with its true stains and ROIs.
 
-    The same `seed` gives the same tissue, whatever `vectors` (haematoxylin, eosin) stain it.
+    It shows tumour nests in fibrous stroma with lymphocytes, at the edge of a section. The same
+    `seed` gives the same tissue, whatever `vectors` stain it: (2, 3) optical densities,
+    hematoxylin first.
+
+    >>> phantom = he_phantom((96, 128))
+    >>> phantom.image.shape, phantom.concentrations.shape, phantom.roi.dtype.name
+    ((96, 128, 3), (96, 128, 2), 'bool')
     """
     stains = np.array(VECTORS if vectors is None else vectors, np.float64)
     stains /= np.linalg.norm(stains, axis=1, keepdims=True)

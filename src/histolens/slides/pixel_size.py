@@ -1,4 +1,4 @@
-"""The one number about an image that a user may have to type."""
+"""The declaration of the pixel size, which users type in when a file lacks it."""
 
 from histolens.common.parameter import Parameter
 

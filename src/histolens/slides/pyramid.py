@@ -49,7 +49,7 @@ class Pyramid(Slide):
         return result
 
     def glimpse(self) -> np.ndarray:
-        """Some pixels from all over the image, as cheaply as its storage allows."""
+        """A small sample of RGB pixels from all over the image, from its coarsest level."""
         level = self._coarsest
         if not isinstance(level, TiledLevel):
             return level.read(Window.whole(level.shape))

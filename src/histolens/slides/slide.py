@@ -1,4 +1,4 @@
-"""The one view of an image that all other parts use: a field is a slide with one level."""
+"""`Slide`, the interface to an image of any size. A field is a slide with one level."""
 
 import math
 from abc import ABC, abstractmethod
@@ -65,11 +65,27 @@ class Slide(ABC):
     def read(self, window: Window | None = None) -> np.ndarray:
         """The pixels of `window` (default: all) as (rows, columns, 3) uint8. Do not write to it.
 
-        Transparent and unscanned pixels are pure white.
+        Transparent and unscanned pixels, and those beyond the edge, are pure white.
+
+        >>> import numpy as np
+        >>> import histolens as hl
+        >>> slide = hl.open_image(np.full((600, 800, 3), 200, np.uint8))
+        >>> slide.read(hl.Window(0, 0, 100, 150, downsample=4)).shape
+        (100, 150, 3)
         """
 
     def apply(self, operation: TileOperation, window: Window) -> np.ndarray:
-        """The result of `operation` in `window`, as it would be on the whole slide."""
+        """The result of `operation` in `window`, as it would be on the whole slide.
+
+        The result has the rows and columns of `window`, and the operation's channels and type.
+
+        >>> import numpy as np
+        >>> import histolens as hl
+        >>> slide = hl.open_image(np.full((600, 800, 3), 200, np.uint8))
+        >>> grey = TileOperation(lambda rgb, downsample: rgb.mean(axis=2))
+        >>> slide.apply(grey, hl.Window(0, 0, 2, 1)).tolist()
+        [[200.0], [200.0]]
+        """
         halo = int(np.ceil(operation.halo / window.downsample))
         padded = window.padded(halo).clipped(self.window())
         return operation.function(self.read(padded), window.downsample)[window.slices_in(padded)]
@@ -79,7 +95,14 @@ class Slide(ABC):
         return self.window(2.0 ** max(0, math.ceil(math.log2(max(self.shape) / max_side))))
 
     def thumbnail(self, max_side: int) -> np.ndarray:
-        """The whole slide, shrunk if need be so that its longer side is `max_side`."""
+        """The whole slide as uint8 RGB, shrunk if need be to `max_side` pixels on its longer side.
+
+        >>> import numpy as np
+        >>> import histolens as hl
+        >>> slide = hl.open_image(np.full((600, 800, 3), 200, np.uint8))
+        >>> slide.thumbnail(200).shape
+        (150, 200, 3)
+        """
         return self.read(self.window(max(1.0, max(self.shape) / max_side)))
 
     def tissue_tiles(self, side: int, downsample: float = 1.0) -> list[Window]:

@@ -26,7 +26,17 @@ MAX_XML_BYTES = 100_000_000
 def read_annotations(path: PathLike, progress: Progress = no_progress) -> Outlines:
     """Read QuPath GeoJSON, ASAP or ImageScope XML, or a PNG or TIFF mask.
 
-    The result's `notes` report whatever was left out, such as points and lines.
+    Returns `Outlines`, with (x, y) coordinates in full-resolution pixels. Their `notes` report
+    whatever was left out, such as points and lines.
+
+    >>> import numpy as np
+    >>> import histolens as hl
+    >>> mask = np.zeros((40, 60), bool)
+    >>> mask[10:20, 10:30] = True
+    >>> hl.write_annotations("rois.png", mask)
+    >>> outlines = hl.read_annotations("rois.png")
+    >>> len(outlines), outlines.classes, outlines.shape
+    (1, ('ROI',), (40, 60))
     """
     path = Path(path)
     suffix = _suffix(path, READ_SUFFIXES, "read from")
@@ -46,10 +56,20 @@ def write_annotations(
     pixel_size_um: float | None = None,
     progress: Progress = no_progress,
 ) -> None:
-    """Write a mask, an `Annotation`, a `Detection` or `Outlines`, atomically.
+    """Write ROIs as GeoJSON, PNG or TIFF, as the suffix of `path` says. The write is atomic.
 
-    GeoJSON follows the edges of the pixels, in full-resolution coordinates, so it fills to the
-    same mask again. A PNG or TIFF has the size of the image, and a TIFF states `pixel_size_um`.
+    `mask` is a (rows, columns) array of booleans or integer labels, an `Annotation`, a
+    `Detection` or `Outlines`. GeoJSON follows the edges of the pixels, in full-resolution
+    coordinates, so it fills to the same mask again. A PNG or TIFF has the size of the image, and
+    a TIFF states `pixel_size_um`, the width of a pixel in µm.
+
+    >>> import numpy as np
+    >>> import histolens as hl
+    >>> mask = np.zeros((40, 60), bool)
+    >>> mask[10:20, 10:30] = True
+    >>> hl.write_annotations("rois.geojson", mask)
+    >>> np.array_equal(hl.read_annotations("rois.geojson").to_mask(mask.shape), mask)
+    True
     """
     path = Path(path)
     as_geojson = _suffix(path, WRITE_SUFFIXES, "written to") in GEOJSON_SUFFIXES

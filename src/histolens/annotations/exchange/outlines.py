@@ -27,7 +27,7 @@ _EXCLUSIONS = frozenset({"_2", "exclusion", "exclusions", "exclude", "ignore*", 
 
 
 class ImageGeometry(Protocol):
-    """As much of a `Slide` as placing outlines on it takes."""
+    """The attributes of a `Slide` that are needed to place outlines on it."""
 
     @property
     def name(self) -> str: ...
@@ -128,7 +128,16 @@ class Outlines:
     ) -> np.ndarray:
         """A boolean mask of `classes` (default: `roi_classes`) on an image of `shape`.
 
-        With a `downsample`, the mask is that many times smaller than `shape`.
+        `shape` is the (rows, columns) at full resolution, and the mask is `downsample` times
+        smaller, rounded up. A cell is true if its centre lies in a region.
+
+        >>> import numpy as np
+        >>> import histolens as hl
+        >>> mask = np.zeros((40, 60), bool)
+        >>> mask[10:20, 10:30] = True
+        >>> small = Outlines.of_mask(mask).to_mask(mask.shape, downsample=2)
+        >>> small.shape, int(small.sum())
+        ((20, 30), 50)
         """
         window = Window.whole(shape, downsample)
         if window.size > MAX_MASK_PIXELS or max(window.shape) >= ROW:
@@ -152,7 +161,18 @@ class Outlines:
         return replace(self, polygons=self.polygons.transformed(matrix))
 
     def on(self, slide: ImageGeometry) -> "Outlines":
-        """The outlines in the pixels of `slide`, allowing for its scanner's bounds offset."""
+        """The outlines in the pixels of `slide`, allowing for its scanner's bounds offset.
+
+        The result's `notes` warn if the outlines seem to belong to another image.
+
+        >>> import numpy as np
+        >>> import histolens as hl
+        >>> mask = np.zeros((40, 60), bool)
+        >>> mask[10:20, 10:30] = True
+        >>> slide = hl.open_image(np.zeros((80, 90, 3), np.uint8))
+        >>> Outlines.of_mask(mask).on(slide).notes
+        ('The file is for an image of 60 × 40 pixels, but The image has 90 × 80.',)
+        """
         row, column = slide.offset
         placed, remarks = self, self.remarks
         shifted = self.transformed(scale_then_shift(1, -column, -row))

@@ -44,10 +44,15 @@ class Proposal(Protocol):
 
 
 class Annotation:
-    """A sparse grid of `State`s over an image, with provenance, reviewed areas and undo.
+    """An image's labels: a sparse grid of `State`s, with provenance, reviewed areas, undo.
 
-    Windows may be at any downsample. Edits return whether they changed anything, and with `amend`
-    they join the last undo step. It is safe to use from several threads.
+    `image_shape` is the (rows, columns) at full resolution, and each cell of the grid is
+    `downsample` pixels wide. Windows may be at any downsample. Edits return whether they changed
+    anything, and with `amend` they join the last undo step. It is safe in several threads.
+
+    >>> slide_labels = Annotation((80_000, 100_000), downsample=4)
+    >>> slide_labels.window.shape, len(slide_labels)
+    ((20000, 25000), 0)
     """
 
     def __init__(self, image_shape: tuple[int, ...], downsample: float = 1.0) -> None:
@@ -63,7 +68,14 @@ class Annotation:
     def from_mask(
         cls, mask: np.ndarray, ignore: np.ndarray | None = None, source: str = ""
     ) -> "Annotation":
-        """Finished ground truth for a field. `source` names the file that it came from."""
+        """Finished ground truth for a field, from boolean (rows, columns) masks.
+
+        Pixels in `ignore` never train. `source` names the file that the mask came from.
+
+        >>> labels = Annotation.from_mask(np.eye(8, dtype=bool))
+        >>> len(labels), labels.is_finished
+        (1, True)
+        """
         if np.ndim(mask) != 2:
             raise HistoLensError(f"A mask has rows and columns only, not shape {np.shape(mask)}.")
         annotation = cls(np.shape(mask))
@@ -123,7 +135,13 @@ class Annotation:
         return [snapshot.window_of(key) for key in snapshot.keys_with(SHOWN_AS_ROI)]
 
     def to_mask(self, shape: tuple[int, ...] | None = None) -> np.ndarray:
-        """`roi` of the whole image, stretched to `shape` (default: the annotation's own grid)."""
+        """A boolean mask of the ROIs of the whole image, stretched to `shape`.
+
+        `shape` is (rows, columns), and by default that of the annotation's own grid.
+
+        >>> Annotation((400, 600), downsample=4).to_mask().shape
+        (100, 150)
+        """
         rows, columns = (shape or self.window.shape)[:2]
         if rows * columns > MAX_MASK_CELLS:
             raise HistoLensError(f"A mask of {columns:,} × {rows:,} pixels is too large to make.")
@@ -156,7 +174,14 @@ class Annotation:
         amend: bool = False,
         source: str = "",
     ) -> bool:
-        """Set the cells of `mask` by hand."""
+        """Set cells to `state` by hand, where the boolean `mask` of `window.shape` is true.
+
+        >>> labels = Annotation((40, 60))
+        >>> labels.mark(Window(10, 10, 20, 30), np.ones((10, 20), bool), State.ROI)
+        True
+        >>> int(labels.to_mask().sum())
+        200
+        """
         if state not in BY_HAND:
             raise HistoLensError(f"{State(state).name} is not a state that is set by hand.")
         mask = _checked(mask, window)

@@ -63,10 +63,23 @@ def measure_rois(
     threshold: float = DEFAULT_POSITIVE_THRESHOLD,
     progress: Progress = no_progress,
 ) -> Measurements:
-    """Measure each connected ROI of a mask, an `Annotation` or a `Detection`.
+    """Measure the area, position and stains of each connected ROI, at full resolution.
 
-    Concentrations are those of `model.separate`, in optical density, as is `threshold`. Saliency
+    `rois` is a boolean mask with the (rows, columns) of `image`, an `Annotation` or a
+    `Detection`. Areas are in µm², or in pixels if the pixel size is unknown. Concentrations are
+    those of `model.separate`, in log10 optical density, as is `threshold`. Saliency, from 0 to 1,
     is averaged over the part of an ROI that `detection` covers.
+
+    >>> from histolens.slides.phantom import he_phantom
+    >>> import numpy as np
+    >>> import histolens as hl
+    >>> mask = np.zeros((40, 60), bool)
+    >>> mask[10:20, 10:30] = True
+    >>> slide = hl.open_image(he_phantom(mask.shape).image, pixel_size_um=0.5)
+    >>> table = measure_rois(slide, mask, hl.fit_stains(slide))
+    >>> table.columns[1], table.values[:, 1].tolist()
+    ('Area (µm²)', [50.0])
+    >>> table.write_csv("rois.csv")
     """
     POSITIVE_THRESHOLD.check(threshold)
     slide = open_image(image)

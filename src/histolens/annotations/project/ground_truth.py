@@ -28,7 +28,20 @@ _CONTEXT_CELLS = 16
 def load_examples(
     folder: PathLike, on_note: Callable[[str], object] | None = None
 ) -> list[Example]:
-    """The examples of a project or of a folder of images and masks. Nothing is written to it."""
+    """The examples of a project or of a folder of images and masks. Nothing is written to it.
+
+    Each `Example` reads its image and boolean (rows, columns) masks only in `load()`. `on_note`
+    is called with each remark on how images and masks were paired.
+
+    >>> import histolens as hl
+    >>> from histolens.slides.phantom import he_phantom
+    >>> phantom = he_phantom((192, 256))
+    >>> hl.write_image("field.png", phantom.image)
+    >>> hl.write_annotations("field_mask.png", phantom.roi)
+    >>> (example,) = load_examples(".")
+    >>> example.load().roi.shape
+    (192, 256)
+    """
     if is_project(folder):
         return project_examples(ProjectFolder.open(folder))
     found = mask_folders.pair_masks(folder)

@@ -132,7 +132,14 @@ class _Likeness(NamedTuple):
 
 
 def read_groups(path: PathLike) -> GroupTable:
-    """Read a CSV file or Excel workbook with a column of images and a column of groups."""
+    """Read a CSV file or Excel workbook with a column of images and a column of groups.
+
+    >>> with open("groups.csv", "w") as file:
+    ...     print("image,patient", file=file)
+    ...     print("a.png,P1", file=file)
+    >>> [row and row.group for row in read_groups("groups.csv").match(["a.png", "b.png"])]
+    ['P1', None]
+    """
     name = Path(path).name
     for sheet in read_sheets(path):
         rows = enumerate(sheet, 1)

@@ -14,13 +14,38 @@ class Project(ProjectFolder):
     """A list of images, their labels, and the detector trained on them."""
 
     def add(self, paths: Iterable[PathLike], progress: Progress = no_progress) -> list[str]:
-        """Add files, and the images in folders, where they lie. Returns notes for the user."""
+        """Add files, and the images in folders, without copying them. Returns notes for the user.
+
+        >>> import histolens as hl
+        >>> from histolens.slides.phantom import he_phantom
+        >>> hl.write_image("field.png", he_phantom((192, 256)).image)
+        >>> project = hl.Project.create("study")
+        >>> notes = project.add(["field.png"])
+        >>> [(entry.name, entry.shape) for entry in hl.Project.open("study").entries]
+        [('field.png', (192, 256))]
+        """
         return add_images(self, paths, progress)
 
     def import_masks(self, folder: PathLike, progress: Progress = no_progress) -> list[str]:
-        """Add a folder's images, with its masks as ground truth. Returns notes for the user."""
+        """Add a folder's images, with its masks as ground truth. Returns notes for the user.
+
+        Each mask has the rows and columns of its image. See `examples` for an example.
+        """
         return import_masks(self, folder, progress)
 
     def examples(self, progress: Progress = no_progress) -> list[Example]:
-        """Everything that trains: strokes, finished fields and the finished areas of slides."""
+        """Everything that trains: strokes, finished fields and the finished areas of slides.
+
+        A field is one `Example`, and a slide one for each area. `load()` gives its boolean masks.
+
+        >>> import histolens as hl
+        >>> from histolens.slides.phantom import he_phantom
+        >>> phantom = he_phantom((192, 256))
+        >>> hl.write_image("field.png", phantom.image)
+        >>> hl.write_annotations("field_mask.png", phantom.roi)
+        >>> project = hl.Project.create("study")
+        >>> notes = project.import_masks(".")
+        >>> [(example.name, example.load().roi.shape) for example in project.examples()]
+        [('field.png', (192, 256))]
+        """
         return project_examples(self, progress)

@@ -13,7 +13,20 @@ from histolens.common.wording import counted, listed
 
 
 def export_project(project: Project, parent: Path, progress: Progress = no_progress) -> list[str]:
-    """Write GeoJSON for each labelled image, into a new folder in `parent`. Returns notes."""
+    """Write GeoJSON for each labelled image, into a new folder in `parent`. Returns notes.
+
+    Coordinates are (x, y) in full-resolution pixels.
+
+    >>> import histolens as hl
+    >>> from histolens.slides.phantom import he_phantom
+    >>> phantom = he_phantom((192, 256))
+    >>> hl.write_image("field.png", phantom.image)
+    >>> hl.write_annotations("field_mask.png", phantom.roi)
+    >>> project = hl.Project.create("study")
+    >>> notes = project.import_masks(".")
+    >>> export_project(project, Path())
+    ['Saved the ROIs of 1 image in the folder “study ROIs”.']
+    """
     project.refresh()
     entries = [entry for entry in project.entries if project.labels_path(entry.id).exists()]
     if not entries:

@@ -55,7 +55,13 @@ class ProjectFolder:
 
     @classmethod
     def open(cls, folder: PathLike) -> Self:
-        """Read the list of a project's images. The images themselves are not touched."""
+        """Read the list of a project's images. The images themselves are not touched.
+
+        >>> import histolens as hl
+        >>> created = hl.Project.create("study")
+        >>> hl.Project.open("study").entries
+        ()
+        """
         if not is_project(folder):
             raise HistoLensError(f"{folder} is not a HistoLens project: it has no {INDEX}.")
         project = cls(folder)

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 
 def folded(name: str) -> str:
-    """The same for all names that some disk takes for one file."""
+    """A name without the differences in case and Unicode form that some file systems ignore."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -30,7 +30,7 @@ def _split_suffix(name: str) -> tuple[str, str]:
 
 
 class Names:
-    """Hands out bases, each once. An output's path is its base and an ending, as in `a` `.png`."""
+    """Unique bases for output paths. A path is a base and an ending, such as `a` and `.png`."""
 
     def __init__(self, taken: Iterable[str]) -> None:
         self._taken = {folded(base) for base in taken}

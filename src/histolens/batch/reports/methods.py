@@ -51,7 +51,11 @@ _FEATURES = {
 
 
 def methods_paragraph(task: Task, recipe: Recipe) -> str:
-    """What was done, with every parameter, and then one line for each work cited."""
+    """A methods paragraph with every parameter, followed by one line for each work cited.
+
+    >>> "Hidalgo-Gavira" in methods_paragraph("separate", Recipe())
+    True
+    """
     recipe = recipe.for_task(task)
     sentences = [f"Images were processed with HistoLens {installed_versions()['HistoLens']}."]
     if task == "detect":

@@ -8,7 +8,7 @@ _LEAST_WEIGHT = 50_000
 
 
 class Pace:
-    """Weighs files by their size, and leaves skipped ones out of the rate."""
+    """Progress and time left. Files count by their size in bytes, and skipped ones take no time."""
 
     def __init__(self, sizes: Sequence[int], clock: Callable[[], float] = time.monotonic) -> None:
         self._weights = [max(size, _LEAST_WEIGHT) for size in sizes]
@@ -18,7 +18,7 @@ class Pace:
         self._count = self._worked = self._skipped = 0
 
     def finish(self, index: int, *, skipped: bool) -> None:
-        """Note that a file is behind us."""
+        """Count the file at `index` as done."""
         self._count += 1
         if skipped:
             self._skipped += self._weights[index]

@@ -1,4 +1,4 @@
-"""The images in folders, and what tells one from another."""
+"""Finding the images in folders, and hashing their content."""
 
 import hashlib
 import os
@@ -17,10 +17,15 @@ _SYSTEM_FOLDERS = ("__macosx", "$recycle.bin", "@eadir", "system volume informat
 
 
 def find_images(paths: Iterable[PathLike]) -> list[tuple[Path, Path]]:
-    """Each image once, with its path relative to the folder it was found in.
+    """Each image once, as its path and its path relative to the folder it was found in.
 
     Folders are searched at any depth, leaving out hidden files and the parts of slides that are
     stored in several files. A file that is named outright is always listed.
+
+    >>> for name in ("field 10.png", "field 2.png", "notes.txt"):
+    ...     Path(name).touch()
+    >>> [str(relative) for path, relative in find_images(["."])]
+    ['field 2.png', 'field 10.png']
     """
     found: dict[Path, tuple[Path, Path]] = {}
     for root in map(Path, paths):
@@ -77,9 +82,14 @@ def _without_companions(files: list[Path]) -> list[Path]:
 
 
 def fingerprint(path: PathLike) -> str:
-    """An identity for a file's content that survives renaming and copying.
+    """A hash of a file's content, as 32 hexadecimal digits. Renaming and copying keep it.
 
-    Up to 64 MB all of it counts. Of a larger file, its size and 16 MB spread over it do.
+    A file of up to 64 MB is hashed whole. Of a larger one, its size and 16 MB spread over it are.
+
+    >>> Path("a.png").write_bytes(b"same"), Path("b.png").write_bytes(b"same")
+    (4, 4)
+    >>> fingerprint("a.png") == fingerprint("b.png")
+    True
     """
     source = Path(path)
     digest = hashlib.sha256()

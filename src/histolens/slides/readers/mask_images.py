@@ -22,6 +22,11 @@ def read_mask_image(path: PathLike) -> np.ndarray:
 
     A palette image gives its indices. A colour image gives its grey values if it is grey, and
     otherwise 0xRRGGBB. Wholly transparent pixels are 0.
+
+    >>> import histolens as hl
+    >>> hl.write_annotations("mask.png", np.array([[0, 1, 2]]))
+    >>> read_mask_image("mask.png").tolist()
+    [[0, 1, 2]]
     """
     source = Path(path)
     start = first_bytes(source)

@@ -1,4 +1,4 @@
-"""One way in for every image."""
+"""Opening a path, an array or a list of levels as a `Slide`."""
 
 import copy
 import os
@@ -24,7 +24,8 @@ ImageLike: TypeAlias = Any
 def open_image(image: ImageLike, *, pixel_size_um: float | None = None) -> Slide:
     """Open a field or a whole slide. Slides are read lazily, and no input is ever modified.
 
-    `pixel_size_um` overrides what the file states.
+    `image` is a path, a `Slide`, an array of (rows, columns, 3 or 4), or a list of such arrays as
+    levels, the largest first. `pixel_size_um`, the width of a pixel in µm, overrides the file's.
 
     >>> import numpy as np
     >>> open_image(np.full((600, 800, 4), 255, np.uint8)).read().shape
@@ -46,7 +47,14 @@ def open_image(image: ImageLike, *, pixel_size_um: float | None = None) -> Slide
 
 
 def image_shape(path: PathLike) -> tuple[int, int]:
-    """The rows and columns of an image file, from its header alone."""
+    """The (rows, columns) of an image file at full resolution, from its header alone.
+
+    >>> import histolens as hl
+    >>> from histolens.slides.phantom import he_phantom
+    >>> hl.write_image("field.png", he_phantom((192, 256)).image)
+    >>> image_shape("field.png")
+    (192, 256)
+    """
     with _read_header(Path(path)) as slide:
         return slide.shape
 

@@ -66,7 +66,7 @@ def _why_unknown(path: Path) -> str:
 
 
 def dicom_series(path: Path) -> str:
-    """What the files of one DICOM slide have in common."""
+    """The series UID, which all files of one DICOM slide share; the path if it has none."""
     try:
         with openslide.OpenSlide(path) as scan:
             return scan.properties.get("dicom.SeriesInstanceUID", str(path))

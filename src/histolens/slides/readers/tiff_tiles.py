@@ -165,7 +165,7 @@ class _Page:
 
 
 def _jpeg_start(page: Any) -> bytes | None:
-    """What makes a whole JPEG file of a tile, if it is ordinary 8-bit JPEG."""
+    """The header and tables to put before a tile of ordinary 8-bit JPEG, or None for others."""
     if (
         page.compression != COMPRESSION.JPEG
         or page.bitspersample != 8

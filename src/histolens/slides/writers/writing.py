@@ -37,9 +37,16 @@ def write_image(
 ) -> None:
     """Write `operation` of `image` at full resolution. The file appears only once it is whole.
 
-    The suffix picks PNG, JPEG or TIFF. The TIFF of a scan is a tiled pyramid, streamed in constant
-    memory. The operation gives uint8 RGB, or float32 planes, which are written as the channels of
-    an OME-TIFF, called `channel_names`. `durable` waits for the disk, as in `atomic_path`.
+    The suffix picks PNG, JPEG or TIFF, and each states the pixel size. The TIFF of a scan is a
+    tiled pyramid, streamed in constant memory. The operation gives uint8 (rows, columns, 3), or
+    float32 (rows, columns, channels), which are written as an OME-TIFF with `channel_names`.
+    `ome` asks for OME-TIFF for RGB too. `durable` waits for the disk, as in `atomic_path`.
+
+    >>> rgb = np.full((60, 80, 3), (230, 180, 200), np.uint8)
+    >>> write_image("field.png", open_image(rgb, pixel_size_um=0.5))
+    >>> again = open_image("field.png")
+    >>> again.pixel_size_um, np.array_equal(again.read(), rgb)
+    (0.5, True)
     """
     target, slide, operation = Path(path), open_image(image), operation or UNCHANGED
     suffix = target.suffix.lower()
