@@ -95,6 +95,10 @@ class Driver:
         if wait:
             settle()
 
+    def choose(self, control, value):
+        """Choose a value in the drop-down list of a setting."""
+        control.editor.native.setCurrentText(control.setting[value])
+
     def drag_slider(self, parameter_slider, position, steps=8, wait=True):
         """Drag the handle to `position`, from 0 to 1."""
         slider = parameter_slider.slider

@@ -8,7 +8,7 @@ from typing import Any
 
 from histolens.batch import batch_parameters as batch
 from histolens.common.errors import HistoLensError
-from histolens.common.parameter import Parameter
+from histolens.common.parameter import Choice, Parameter
 from histolens.rois import roi_parameters as rois
 from histolens.slides.pixel_size import PIXEL_SIZE
 from histolens.stains import stain_parameters as stains
@@ -80,7 +80,7 @@ def _add_number(
     group.add_argument(flag, type=convert, metavar="N", help=text.replace("%", "%%"), **options)
 
 
-def _listed(choices: dict[Any, str]) -> str:
+def _listed(choices: Choice) -> str:
     return "; ".join(f"{name}: {meaning}" for name, meaning in choices.items())
 
 

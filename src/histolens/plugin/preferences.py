@@ -21,7 +21,8 @@ def _path() -> Path:
     return user_folder() / "settings.json"
 
 
-def _values() -> dict[str, Any]:
+def remembered() -> dict[str, Any]:
+    """All remembered values by key, unchecked."""
     try:
         return _Preferences.load(_path()).values
     except HistoLensError:
@@ -30,13 +31,13 @@ def _values() -> dict[str, Any]:
 
 def recall(key: str, default: Any = None) -> Any:
     """The value last remembered under `key`, if it has the type of `default`."""
-    value = _values().get(key, default)
+    value = remembered().get(key, default)
     return value if default is None or isinstance(value, type(default)) else default
 
 
 def remember(key: str, value: JsonValue) -> None:
     """Keep `value` for the next run. A folder that cannot be written only costs convenience."""
-    values = _values()
+    values = remembered()
     if values.get(key) != value:
         with suppress(HistoLensError, OSError):
             _path().parent.mkdir(parents=True, exist_ok=True)

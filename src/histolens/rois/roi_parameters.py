@@ -3,14 +3,28 @@
 from importlib.util import find_spec
 
 from histolens.common.errors import HistoLensError
-from histolens.common.parameter import Parameter
+from histolens.common.parameter import Choice, Parameter, Text
 
-FEATURE_SETS = {
-    "standard": "Standard",
-    "deep": "Deep (pretrained model)",
-    "published": "As published (four maps)",
-}
+FEATURE_SETS = Choice(
+    "features",
+    "Features",
+    "Standard suits most work. Deep is slower and often more accurate.",
+    {
+        "standard": "Standard",
+        "deep": "Deep (pretrained model)",
+        "published": "As published (four maps)",
+    },
+    default="standard",
+    remembered_as="features",
+)
 DEFAULT_MODEL = "facebook/dinov2-small"
+MODEL = Text(
+    "model",
+    "Model",
+    "A Hugging Face name, which is downloaded at the first training, or a folder.",
+    placeholder=DEFAULT_MODEL,
+    remembered_as="pretrained model",
+)
 
 THRESHOLD = Parameter(
     "threshold", "Threshold", "How salient tissue must be to be marked. Lower marks more.", 0, 1
@@ -47,7 +61,9 @@ REGION_SCALE = Parameter(
 REGION_BLUR = Parameter(
     "region_blur", "Region blur", "The blur before regions are formed.", 0, 12, "σ", "px"
 )
-SETTINGS = (THRESHOLD, REGION_SIZE, SMOOTHING, REGION_WEIGHT, REGION_SCALE, REGION_BLUR)
+MAIN_SETTINGS = (THRESHOLD, REGION_SIZE)
+ADVANCED_SETTINGS = (SMOOTHING, REGION_WEIGHT)
+SETTINGS = (*MAIN_SETTINGS, *ADVANCED_SETTINGS, REGION_SCALE, REGION_BLUR)
 
 LEARNED = "learned"
 WEIGHTS = {

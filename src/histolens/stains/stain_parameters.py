@@ -1,13 +1,19 @@
 """The settings of stain separation and normalization, with their ranges and meanings."""
 
-from histolens.common.parameter import Parameter
+from histolens.common.parameter import Choice, Parameter
 
-METHODS = {
-    "bayes": "Automatic (variational Bayes)",
-    "published": "Variational Bayes as published",
-    "macenko": "Macenko",
-    "ruifrok": "Fixed vectors (Ruifrok)",
-}
+METHODS = Choice(
+    "method",
+    "Method",
+    "How the stain colours are estimated.",
+    {
+        "bayes": "Automatic (variational Bayes)",
+        "published": "Variational Bayes as published",
+        "macenko": "Macenko",
+        "ruifrok": "Fixed vectors (Ruifrok)",
+    },
+    default="bayes",
+)
 BAYESIAN_METHODS = ("bayes", "published")
 """The methods that use β, α and γ."""
 

@@ -87,7 +87,7 @@ def test_detection_uses_the_tuned_detector_and_the_typed_pixel_size(user, widget
     user.session.detector.value = detector
     user.open(images / "a.png")
     user.session.set_pixel_size(0.3)
-    widget.task.set_value("detect")
+    user.choose(widget.task, "detect")
     user.click(widget, "Run")
     expected = detector.detect(user.session.slide).mask
     np.testing.assert_array_equal(pixels(tmp_path / "out" / "a_rois.png") > 0, expected)
@@ -100,14 +100,14 @@ def test_recipes_load_what_they_saved(user, widget, tmp_path):
     session = user.session
     session.reference.value, session.strength.value = reference(), 0.6
     session.stains.update(beta=7)
-    widget.options.sharing.set_value("folder")
+    user.choose(widget.options.sharing, "folder")
     user.choose_in_dialog(tmp_path / "study.json")
     user.click(widget, "Save recipe…")
     assert Recipe.load(tmp_path / "study.json").stains.beta == 7
 
     session.reference.value, session.strength.value = None, 1.0
     session.stains.update(beta=None)
-    widget.options.sharing.set_value("none")
+    user.choose(widget.options.sharing, "none")
     user.click(widget, "Load recipe…")
     assert (session.reference.value, session.strength.value) == (reference(), 0.6)
     user.click(widget, "Copy methods")
@@ -123,7 +123,7 @@ def test_failures_are_named_and_the_report_opens(user, widget, images, tmp_path,
     opened = []
     monkeypatch.setattr(QDesktopServices, "openUrl", lambda url: opened.append(url) or True)
     (images / "empty.png").touch()
-    widget.task.set_value("separate")
+    user.choose(widget.task, "separate")
     user.click(widget, "Run")
     assert "1 failed" in widget.status.text()
     assert "empty.png is empty" in widget.status.text()
@@ -133,7 +133,7 @@ def test_failures_are_named_and_the_report_opens(user, widget, images, tmp_path,
 
 def test_cancel_and_go_on(user, widget, images, tmp_path, qtbot):
     cohort(images, *(f"{number}.png" for number in range(120)))
-    widget.task.set_value("separate")
+    user.choose(widget.task, "separate")
     user.click(widget, "Run", wait=False)
     qtbot.waitUntil(lambda: any((tmp_path / "out").glob("*.png")), timeout=60_000)
     user.click(widget.status.cancel_button, wait=False)

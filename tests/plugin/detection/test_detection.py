@@ -5,7 +5,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from napari.components import ViewerModel
-from qtpy.QtWidgets import QPushButton
+from qtpy.QtWidgets import QComboBox, QPushButton
 from scipy.ndimage import distance_transform_edt
 
 import histolens as hl
@@ -284,7 +284,7 @@ def test_any_order_of_actions_ends_in_the_right_result(viewer, user, editor, wid
         lambda: choose(sliders).slider.setValue(choose(range(1001))),
         lambda: panel.maps.choose(choose(list(MAPS))),
         lambda: panel.clicks.toggle(choose(range(200)), 150),
-        lambda: widget.training.features.choices.setCurrentIndex(choose(range(3))),
+        lambda: widget.training.features.findChild(QComboBox).setCurrentIndex(choose(range(3))),
         lambda: viewer.layers and viewer.layers.remove(choose(viewer.layers)),
         lambda: viewer.layers and setattr(choose(viewer.layers), "name", "Renamed"),
         lambda: viewer.add_image(PHANTOM.image[: choose([224, 300])]),

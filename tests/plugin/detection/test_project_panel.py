@@ -9,11 +9,11 @@ import pytest
 from napari.components import ViewerModel
 from qtpy.QtCore import QEvent, QLocale, Qt
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication, QInputDialog, QPushButton
+from qtpy.QtWidgets import QApplication, QDoubleSpinBox, QInputDialog, QPushButton
 
 from histolens import read_annotations, rois
 from histolens.annotations import Project, State
-from histolens.plugin.controls.basic import NumberBox, column
+from histolens.plugin.controls.basic import accept_comma, column
 from histolens.plugin.controls.image_chooser import ImageChooser
 from histolens.plugin.detection.detect.label_tools import LabelTools
 from histolens.plugin.detection.export.exchange_panel import ExchangePanel
@@ -202,7 +202,7 @@ def test_typed_pixel_sizes_are_kept_for_one_image_or_many(user, session, panel):
 @pytest.mark.parametrize("language", ["en_GB", "de_DE"])
 @pytest.mark.parametrize("text", ["0,62", "0.62"])
 def test_a_decimal_comma_or_point_is_read_in_any_language(qtbot, language, text):
-    form = column(box := NumberBox(decimals=4, suffix=" µm"))
+    form = column(box := accept_comma(QDoubleSpinBox(decimals=4, suffix=" µm")))
     qtbot.addWidget(form)
     form.setLocale(QLocale(language))
     box.selectAll()

@@ -5,6 +5,7 @@ import histolens as hl
 from histolens.plugin.detection.detection_widget import DetectionWidget
 from histolens.plugin.detection.train import features_chooser
 from histolens.rois.metrics import HeldOut
+from histolens.rois.roi_parameters import FEATURE_SETS
 from histolens.slides.phantom import he_phantom
 
 
@@ -30,8 +31,8 @@ def widget(user):
 
 
 def choose_features(user, widget, name):
-    choices = widget.training.features.choices
-    choices.setCurrentIndex(choices.findData(name))
+    choices = widget.training.features.controls["features"].editor
+    choices.native.setCurrentText(FEATURE_SETS[name])
     user.settle()
 
 

@@ -2,6 +2,7 @@
 
 from histolens.common.parameter import Parameter
 
+DEFAULT_POSITIVE_THRESHOLD = 0.2
 POSITIVE_THRESHOLD = Parameter(
     "threshold",
     "Positive above",
@@ -9,5 +10,6 @@ POSITIVE_THRESHOLD = Parameter(
     0,
     2,
     unit="OD",
+    default=DEFAULT_POSITIVE_THRESHOLD,
+    remembered_as="positive threshold",
 )
-DEFAULT_POSITIVE_THRESHOLD = 0.2

@@ -12,10 +12,14 @@ from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QApplication
 
 from histolens import batch, stains
-from histolens.batch.batch_parameters import TASKS
+from histolens.batch.batch_parameters import MEMORY, TASKS
 from histolens.common.progress import Progress, stage
-from histolens.plugin.batch.batch_options import BatchOptions, Choice
-from histolens.plugin.batch.batch_recipe import adopt_recipe, current_recipe, describe_settings
+from histolens.plugin.batch.batch_options import (
+    BatchOptions,
+    adopt_recipe,
+    current_recipe,
+    describe_settings,
+)
 from histolens.plugin.controls.basic import button, fold, row, set_available, text_label
 from histolens.plugin.controls.dialogs import (
     IMAGE_FILTER,
@@ -25,6 +29,7 @@ from histolens.plugin.controls.dialogs import (
     ask_save_path,
 )
 from histolens.plugin.controls.dock import Dock
+from histolens.plugin.controls.forms import control_for
 from histolens.plugin.controls.path_list import PathList
 
 _RECIPE_FILTER = "HistoLens recipe (*.json)"
@@ -38,7 +43,7 @@ class BatchWidget(Dock):
         self._runner = self.new_runner()
         self._errands = self.new_runner()
         self._report: Path | None = None
-        self.task = Choice("Task", TASKS, "batch task", "normalize")
+        self.task = control_for(TASKS)
         self.inputs = PathList("Add or drop files, folders or projects.", rows=4)
         self.out = PathList("No output folder is chosen.", rows=1)
         self.options = BatchOptions()
@@ -73,7 +78,7 @@ class BatchWidget(Dock):
         )
         session = self.session
         for source in (
-            *(self.task, self.inputs, self.out, session.stains),
+            *(self.task, self.options, self.inputs, self.out, session.stains),
             *(session.reference, session.strength, session.detector),
         ):
             source.changed.connect(self._refresh)
@@ -83,7 +88,8 @@ class BatchWidget(Dock):
     def run(self) -> None:
         """Start the task on the chosen images."""
         task, inputs, out = self.task.value(), self.inputs.paths, self.out.paths[0]
-        recipe, groups, memory = self._recipe(), self.options.groups(), self.options.memory.value()
+        recipe, groups = self._recipe(), self.options.groups()
+        memory = self.options.values()[MEMORY.name]
         self._report = None
         self.status.say()
 
@@ -109,7 +115,7 @@ class BatchWidget(Dock):
         busy = "Wait for the work under way, or cancel it." * self._runner.busy
         self._settings.setText(no_reference or describe_settings(self.session, task))
         self._suggest.setVisible(task == "normalize")
-        self.options.show_for(task, self.session.stains.settings)
+        self.options.show_for(task, self.session)
         set_available(self._suggest, busy or no_inputs)
         set_available(self._run, busy or incomplete)
         set_available(self._command, incomplete)
@@ -164,6 +170,7 @@ class BatchWidget(Dock):
     def _load_recipe(self) -> None:
         def use(recipe: batch.Recipe) -> None:
             adopt_recipe(self.session, self.options, recipe)
+            self._refresh()
             self.status.say(recipe.version_note() or "The widgets now have the recipe's settings.")
 
         if path := ask_file(self, "Load recipe", _RECIPE_FILTER):

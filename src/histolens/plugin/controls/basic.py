@@ -5,31 +5,33 @@ from html import escape
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QLocale, QSignalBlocker, QSize, Qt, Signal
-from qtpy.QtGui import QImage, QPixmap
+from qtpy.QtCore import QLocale, QSize, Qt
+from qtpy.QtGui import QImage, QPixmap, QValidator
 from qtpy.QtWidgets import (
     QComboBox,
     QDoubleSpinBox,
-    QGridLayout,
     QHBoxLayout,
     QLabel,
+    QLineEdit,
     QPushButton,
     QSizePolicy,
-    QSlider,
     QVBoxLayout,
     QWidget,
 )
 from superqt import QCollapsible
 
-from histolens.common.parameter import Parameter
 from histolens.plugin.preferences import recall, remember
-
-_SLIDER_STEPS = 1000
 
 
 def tooltip(text: str) -> str:
     """`text` as a tooltip that wraps, and in which markup stays text."""
     return f"<p>{escape(text)}</p>" if text else ""
+
+
+def set_tip(control: QWidget, tip: str) -> None:
+    """Give `control` the tooltip that `set_available` restores."""
+    control.setProperty("tip", tip)
+    control.setToolTip(tooltip(tip))
 
 
 def text_label(text: str = "") -> QLabel:
@@ -46,8 +48,7 @@ def button(
 ) -> QPushButton:
     """A push button. The `main` one of a widget stands out."""
     control = QPushButton(text)
-    control.setToolTip(tooltip(tip))
-    control.setProperty("tip", tip)
+    set_tip(control, tip)
     control.clicked.connect(lambda *_: action())
     if main:
         control.setStyleSheet(
@@ -64,9 +65,9 @@ def set_available(control: QWidget, reason: str) -> None:
     control.setToolTip(tooltip(reason or control.property("tip") or ""))
 
 
-def combo_box() -> QComboBox:
-    """A drop-down list that long entries cannot widen."""
-    box = QComboBox()
+def combo_box(box: QComboBox | None = None) -> QComboBox:
+    """A new drop-down list, or `box`, set up so that long entries cannot widen it."""
+    box = QComboBox() if box is None else box
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     box.setMinimumContentsLength(6)
     box.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
@@ -75,19 +76,19 @@ def combo_box() -> QComboBox:
 
 def row(*widgets: QWidget) -> QWidget:
     """Widgets side by side."""
-    return _box(QHBoxLayout, widgets)
+    return stack(QWidget(), *widgets, across=True)
 
 
 def column(*widgets: QWidget) -> QWidget:
     """Widgets one above the other."""
-    return _box(QVBoxLayout, widgets)
+    return stack(QWidget(), *widgets)
 
 
-def _box(layout_type: type, widgets: tuple[QWidget, ...]) -> QWidget:
-    box = QWidget()
-    layout = layout_type(box)
+def stack(box: QWidget, *widgets: QWidget, across: bool = False, spacing: int = 4) -> QWidget:
+    """Lay out `widgets` in `box` without margins, downwards or `across`. Returns `box`."""
+    layout = QHBoxLayout(box) if across else QVBoxLayout(box)
     layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(4)
+    layout.setSpacing(spacing)
     for widget in widgets:
         layout.addWidget(widget)
     return box
@@ -127,64 +128,13 @@ def pixmap(rgb: np.ndarray) -> QPixmap:
     return QPixmap.fromImage(image.copy())
 
 
-class NumberBox(QDoubleSpinBox):
-    """Takes a decimal comma or point. Qt would drop one of them, and read 0,62 as 62."""
-
-    def __init__(self, **properties: Any) -> None:
-        super().__init__(**properties)
-        self.setLocale(QLocale.c())
-
+class _CommaAsPoint(QValidator):
     def validate(self, text: str, position: int) -> Any:
-        return super().validate(text.replace(",", "."), position)
+        return self.parent().validate(text.replace(",", "."), position)
 
 
-class ParameterSlider(QWidget):
-    """A slider with the symbol, plain name, value and tooltip of a declared parameter."""
-
-    moved = Signal(float)
-    """Emitted while the user moves it, and not by `set_value`."""
-
-    def __init__(self, parameter: Parameter, title: str | None = None) -> None:
-        super().__init__()
-        self.parameter = parameter
-        self._value = parameter.low
-        self._reading = QLabel()
-        self.slider = QSlider(Qt.Orientation.Horizontal)
-        self.slider.setRange(0, _SLIDER_STEPS)
-        self.slider.setSingleStep(_SLIDER_STEPS // 100)
-        self.slider.setPageStep(_SLIDER_STEPS // 10)
-        self.slider.valueChanged.connect(self._on_moved)
-        self.setToolTip(tooltip(parameter.help))
-        self.setProperty("tip", parameter.help)
-        self._title = text_label()
-        self.set_title(title or f"{parameter.symbol}  {parameter.label}".strip())
-        layout = QGridLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(0)
-        layout.setColumnStretch(0, 1)
-        layout.addWidget(self._title, 0, 0)
-        layout.addWidget(self._reading, 0, 1)
-        layout.addWidget(self.slider, 1, 0, 1, 2)
-
-    def set_title(self, title: str) -> None:
-        self._title.setText(title)
-        self.slider.setAccessibleName(title)
-
-    def value(self) -> float:
-        return self._value
-
-    def set_value(self, value: float, note: str = "") -> None:
-        """Show `value`, with a note such as "auto". A slider in the user's hand is left alone."""
-        if not self.slider.isSliderDown():
-            with QSignalBlocker(self.slider):
-                self.slider.setValue(round(self.parameter.position_of(value) * _SLIDER_STEPS))
-            self._show(value, note)
-
-    def _show(self, value: float, note: str = "") -> None:
-        self._value = value
-        number = np.format_float_positional(value, 3, fractional=False, trim="-")
-        self._reading.setText(" ".join(filter(None, (number, self.parameter.unit, note))))
-
-    def _on_moved(self, step: int) -> None:
-        self._show(self.parameter.value_at(step / _SLIDER_STEPS))
-        self.moved.emit(self._value)
+def accept_comma(box: QDoubleSpinBox) -> QDoubleSpinBox:
+    """Make `box` take a decimal comma or point. Qt would drop one, and read 0,62 as 62."""
+    box.setLocale(QLocale.c())
+    box.findChild(QLineEdit).setValidator(_CommaAsPoint(box))
+    return box

@@ -17,7 +17,7 @@ WIDTH = 340
 
 
 class Dock(QWidget):
-    """The image chooser and the status line, which stay in sight, around a body that scrolls."""
+    """A scrolling body between a fixed image chooser and a fixed status line."""
 
     def __init__(self, napari_viewer: ViewerModel, *, choose_image: bool = True) -> None:
         super().__init__()

@@ -1,9 +1,8 @@
 """The row at the top of each widget: which image, Open, and its pixel size."""
 
-from qtpy.QtCore import QSignalBlocker
-from qtpy.QtWidgets import QVBoxLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
-from histolens.plugin.controls.basic import button, combo_box, row, set_available, text_label
+from histolens.plugin.controls.basic import button, combo_box, row, set_available, stack, text_label
 from histolens.plugin.controls.dialogs import IMAGE_FILTER, ask_file, ask_pixel_size
 from histolens.plugin.session import Session
 
@@ -22,10 +21,7 @@ class ImageChooser(QWidget):
             "", self._ask_pixel_size, "The size of one pixel on the glass. Click to type it."
         )
         self.problem = text_label()
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(row(self.choices, self.pixel_size_button, self.open_button))
-        layout.addWidget(self.problem)
+        stack(self, row(self.choices, self.pixel_size_button, self.open_button), self.problem)
         session.choices_changed.connect(self._list_images)
         session.image_changed.connect(self._describe_image)
         self._list_images()
@@ -33,10 +29,9 @@ class ImageChooser(QWidget):
 
     def _list_images(self) -> None:
         layers, source = self._session.choices(), self._session.source
-        with QSignalBlocker(self.choices):
-            self.choices.clear()
-            self.choices.addItems([layer.name for layer in layers])
-            self.choices.setCurrentIndex(layers.index(source) if source in layers else -1)
+        self.choices.clear()
+        self.choices.addItems([layer.name for layer in layers])
+        self.choices.setCurrentIndex(layers.index(source) if source in layers else -1)
 
     def _describe_image(self) -> None:
         slide, problem = self._session.slide, self._session.problem

@@ -1,4 +1,4 @@
-"""A button that opens a list of choices, which is made afresh each time."""
+"""A button with a menu that is rebuilt each time it opens."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -6,7 +6,7 @@ from typing import TypeAlias
 from qtpy.QtWidgets import QMenu, QPushButton
 
 from histolens.common.errors import HistoLensError, describe
-from histolens.plugin.controls.basic import tooltip
+from histolens.plugin.controls.basic import set_tip
 
 Choices: TypeAlias = Sequence[tuple[str, Callable[[], object]]]
 
@@ -17,8 +17,7 @@ class MenuButton(QPushButton):
     def __init__(self, text: str, choices: Callable[[], Choices], empty: str, tip: str) -> None:
         super().__init__(text)
         self._choices, self._empty = choices, empty
-        self.setToolTip(tooltip(tip))
-        self.setProperty("tip", tip)
+        set_tip(self, tip)
         menu = QMenu(self)
         menu.setStyleSheet("QMenu { menu-scrollable: 1; }")
         menu.aboutToShow.connect(self._fill)

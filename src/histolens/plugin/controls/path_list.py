@@ -1,13 +1,13 @@
-"""A list of files and folders that also takes drops."""
+"""A list of files and folders that accepts drag and drop."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
-from qtpy.QtWidgets import QAbstractItemView, QListWidget, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QAbstractItemView, QListWidget, QWidget
 
-from histolens.plugin.controls.basic import text_label
+from histolens.plugin.controls.basic import stack, text_label
 
 
 class PathList(QWidget):
@@ -27,10 +27,7 @@ class PathList(QWidget):
         self._list.setTextElideMode(Qt.TextElideMode.ElideLeft)
         self._list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._list.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self._hint)
-        layout.addWidget(self._list)
+        stack(self, self._hint, self._list)
         self._list.hide()
         self.setFixedHeight(rows * (self.fontMetrics().height() + 4) + 10)
         self.setAcceptDrops(True)

@@ -1,4 +1,4 @@
-"""A button that makes clicks on the image mean something."""
+"""A toggle button for picking pixels in the image with the mouse."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ from qtpy.QtCore import QSignalBlocker
 from qtpy.QtGui import QHideEvent
 from qtpy.QtWidgets import QPushButton
 
-from histolens.plugin.controls.basic import set_available
+from histolens.plugin.controls.basic import set_tip
 from histolens.plugin.session import Session
 
 
@@ -25,8 +25,7 @@ class PickButton(QPushButton):
         super().__init__(text)
         self._session, self._on_pixel, self._once = session, on_pixel, once
         self.setCheckable(True)
-        self.setProperty("tip", tip)
-        set_available(self, "")
+        set_tip(self, tip)
         self.toggled.connect(self._on_toggled)
         session.picking_changed.connect(self._follow_session)
 

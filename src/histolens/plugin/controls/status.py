@@ -3,9 +3,9 @@
 from typing import TypeVar
 
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QProgressBar, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QProgressBar, QWidget
 
-from histolens.plugin.controls.basic import button, row, text_label
+from histolens.plugin.controls.basic import button, row, stack, text_label
 from histolens.plugin.jobs import Worker
 
 Watched = TypeVar("Watched", bound=Worker)
@@ -29,10 +29,9 @@ class StatusLine(QWidget):
         self._delay = QTimer(self, singleShot=True, interval=_QUIET_MS)
         self._delay.timeout.connect(self._progress.show)
         self._delay.timeout.connect(self._activity.show)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for part in (self._message, self._activity, self._progress):
-            layout.addWidget(part)
+        parts = (self._message, self._activity, self._progress)
+        stack(self, *parts)
+        for part in parts:
             part.hide()
 
     def watch(self, worker: Watched) -> Watched:

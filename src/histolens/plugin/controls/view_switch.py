@@ -1,8 +1,8 @@
-"""One click between the original and the pictures made from it."""
+"""Buttons that switch between the original image and the layers derived from it."""
 
-from qtpy.QtWidgets import QHBoxLayout, QPushButton, QWidget
+from qtpy.QtWidgets import QPushButton, QWidget
 
-from histolens.plugin.controls.basic import tooltip
+from histolens.plugin.controls.basic import stack, tooltip
 from histolens.plugin.session import Session
 
 View = tuple[str, str, tuple[str, ...]]
@@ -10,16 +10,14 @@ View = tuple[str, str, tuple[str, ...]]
 
 
 class ViewSwitch(QWidget):
-    """A row of buttons, of which the one for the layers on show is down."""
+    """A row of buttons. The one whose layers are visible is checked."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._layers = session.layers
         self._views: list[View] = []
         self._buttons: list[QPushButton] = []
-        self._layout = QHBoxLayout(self)
-        self._layout.setContentsMargins(0, 0, 0, 0)
-        self._layout.setSpacing(2)
+        stack(self, across=True, spacing=2)
         session.layers.view_changed.connect(self._mark_current)
 
     def offer(self, views: list[View]) -> None:
@@ -37,7 +35,7 @@ class ViewSwitch(QWidget):
             control.setProperty("roles", list(roles))
             control.setToolTip(tooltip(tip))
             control.clicked.connect(self._on_clicked)
-            self._layout.addWidget(control)
+            self.layout().addWidget(control)
             self._buttons.append(control)
         self._mark_current()
 

@@ -7,9 +7,10 @@ from napari.components import ViewerModel
 
 from histolens import stains
 from histolens.common.errors import HistoLensError
-from histolens.plugin.controls.basic import ParameterSlider, button, fold, row, set_available
+from histolens.plugin.controls.basic import button, fold, row, set_available
 from histolens.plugin.controls.dialogs import ask_image_path, ask_save_path
 from histolens.plugin.controls.dock import Dock
+from histolens.plugin.controls.forms import control_for
 from histolens.plugin.controls.plots import Plot
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.controls.view_switch import ViewSwitch
@@ -53,8 +54,8 @@ class NormalizationWidget(Dock):
             ]
         )
         self.notes = StatusLine()
-        self.strength = ParameterSlider(STRENGTH)
-        self.strength.moved.connect(self._set_strength)
+        self.strength = control_for(STRENGTH)
+        self.strength.changed.connect(self._set_strength)
         self._save_image = button("Save image…", self._write_image, "Save the normalized image.")
         self._save_profile = button(
             "Save profile…", self._write_profile, "Save the reference's colours, to use again."
@@ -80,7 +81,7 @@ class NormalizationWidget(Dock):
         self.session.layers.show_only(NORMALIZED)
 
     def keep_layer(self) -> None:
-        """Make the normalized layer of this image, even while another picture is on show."""
+        """Create the normalized layer of this image without making it visible."""
         self._kept_for = self.session.slide
         self._draw()
 

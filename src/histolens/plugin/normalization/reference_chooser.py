@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from qtpy.QtCore import QSignalBlocker, Qt, Signal
+from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
@@ -58,12 +58,12 @@ class ReferenceChooser(QWidget):
             self._runner.submit(lambda _: _last_reference(), self._restore)
 
     def use(self, fit: Callable[[Progress], StainModel]) -> None:
-        """Make what `fit` returns the reference, unless it is refused."""
+        """Run `fit` in the background, and make its result the reference."""
         self._status.say()
         self._runner.submit(fit, self._accept)
 
     def _keep(self) -> None:
-        """Wherever it was chosen: Batch suggests references, and recipes bring them."""
+        """Save the reference for the next run, also if it came from Batch or a recipe."""
         if (reference := self._session.reference.value) is not None:
             self._keeper.submit(lambda _: _keep_for_next_run(reference))
 
@@ -97,10 +97,9 @@ class ReferenceChooser(QWidget):
             self.use(lambda progress: stains.fit_reference(paths, settings, progress))
 
     def _list_layers(self) -> None:
-        with QSignalBlocker(self.layers):
-            self.layers.clear()
-            self.layers.addItems([layer.name for layer in self._session.choices()])
-            self.layers.setCurrentIndex(-1)
+        self.layers.clear()
+        self.layers.addItems([layer.name for layer in self._session.choices()])
+        self.layers.setCurrentIndex(-1)
 
     def _show_reference(self) -> None:
         reference = self._session.reference.value

@@ -24,10 +24,7 @@ class StainPlanePlot(QWidget):
         self._fit = fit
         self.setFixedHeight(210)
         self.setToolTip(tooltip(_HELP))
-        fit.changed.connect(self._redraw)
-
-    def _redraw(self) -> None:
-        self.update()
+        fit.changed.connect(self.update)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         evidence, model = self._fit.evidence, self._fit.model

@@ -1,11 +1,11 @@
 """The Stain separation widget."""
 
 from napari.components import ViewerModel
-from qtpy.QtWidgets import QLabel
 
 from histolens.common.errors import HistoLensError
-from histolens.plugin.controls.basic import button, column, combo_box, fold, row, set_available
+from histolens.plugin.controls.basic import button, column, fold, set_available
 from histolens.plugin.controls.dock import Dock
+from histolens.plugin.controls.forms import control_for
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.controls.view_switch import ViewSwitch
 from histolens.plugin.display.layers import ORIGINAL
@@ -46,21 +46,20 @@ class SeparationWidget(Dock):
         self.notes = StatusLine()
         self.vectors = StainVectors(self)
         self.sliders = StainSliders(fit)
-        self.readout = StainReadout(session)
+        self.readout = StainReadout(session, self)
         self.plane = StainPlanePlot(fit)
-        self.method = combo_box()
-        self.method.addItems(METHODS.values())
-        self.method.activated.connect(self._choose_method)
+        self.method = control_for(METHODS)
+        self.method.changed.connect(self._choose_method)
         self._controls = column(
             button("Separate stains", self.separate, "Show each stain as a layer.", main=True),
             self.switch,
             self.notes,
             self.vectors,
-            self.readout,
+            self.readout.label,
             self.sliders,
             button("Reset", self._reset, "Go back to the automatic values."),
             fold("Stain plot", self.plane),
-            fold("Method and area", row(QLabel("Method"), self.method), StainArea(self)),
+            fold("Method and area", self.method, StainArea(self)),
             fold("Save, and exchange with QuPath", StainExport(self)),
         )
         self.add(self.choice, self._controls)
@@ -88,14 +87,14 @@ class SeparationWidget(Dock):
         return bool({*self._roles(), RESIDUAL} & set(self.session.layers.view))
 
     def _drop_unseen_view(self) -> None:
-        """With these buttons out of sight, the next image's eosin would pass for the image."""
+        """Go back to the original if this widget is hidden, so no stain is mistaken for it."""
         if self._shows_stains() and self.visibleRegion().isEmpty():
             self.session.layers.show_only(ORIGINAL)
 
     def _follow_model(self) -> None:
         model, names = self._fit.model, self._fit.settings.stain_set.names
         set_available(self._controls, self.session.problem)
-        self.method.setCurrentText(METHODS[self._fit.settings.method])
+        self.method.set_value(self._fit.settings.method)
         self.notes.warn(" ".join(model.warnings) if model else "")
         self.notes.setVisible(bool(self.notes.text()))
         roles = self._roles()
@@ -124,9 +123,9 @@ class SeparationWidget(Dock):
             self._drawn = model
             self._pictures.show(lambda: _stain_pictures(model))
 
-    def _choose_method(self, index: int) -> None:
+    def _choose_method(self, method: str) -> None:
         try:
-            self._fit.update(method=list(METHODS)[index], beta=None, alpha=None, gamma=None)
+            self._fit.update(method=method, beta=None, alpha=None, gamma=None)
         except HistoLensError as error:
             self.status.warn(str(error))
             self._follow_model()

@@ -3,9 +3,9 @@
 from typing import Any
 
 from napari.layers import Shapes
-from qtpy.QtWidgets import QVBoxLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
-from histolens.plugin.controls.basic import button, row
+from histolens.plugin.controls.basic import button, stack
 from histolens.plugin.controls.dock import Dock
 from histolens.plugin.display.layers import Rank
 from histolens.plugin.jobs import call_soon
@@ -21,9 +21,7 @@ class StainArea(QWidget):
         self._session, self._status = dock.session, dock.status
         draw = button("Draw an area", self._draw, "Estimate the stains from one area only.")
         self._whole = button("Use whole image", self._forget_area)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(row(draw, self._whole))
+        stack(self, draw, self._whole, across=True)
         self._session.layers.removed_by_user.connect(self._on_removed)
         self._session.stains.changed.connect(self._follow_settings)
         self._had_area = False

@@ -4,18 +4,11 @@ from itertools import zip_longest
 from typing import Any
 
 from magicgui.widgets import Container, LineEdit
-from qtpy.QtWidgets import (
-    QDialog,
-    QDialogButtonBox,
-    QHBoxLayout,
-    QLabel,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QDialog, QDialogButtonBox, QLabel, QVBoxLayout, QWidget
 
 from histolens import stains
 from histolens.common.errors import HistoLensError
-from histolens.plugin.controls.basic import button, combo_box, text_label
+from histolens.plugin.controls.basic import button, combo_box, stack, text_label
 from histolens.plugin.preferences import remember
 from histolens.plugin.separation.stain_sliders import MOST_STAINS
 from histolens.plugin.stain_fit import REMEMBERED_STAINS, StainFit
@@ -32,11 +25,7 @@ class StainChoice(QWidget):
         self.box.addItems([*STAIN_SET_NAMES, "Custom…"])
         self.box.activated.connect(self._choose)
         self._switch = button("", self._take_suggestion, "This image looks like other stains.")
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(QLabel("Stains"))
-        layout.addWidget(self.box)
-        layout.addWidget(self._switch)
+        stack(self, QLabel("Stains"), self.box, self._switch, across=True)
         fit.changed.connect(self._show_choice)
         self._show_choice()
 

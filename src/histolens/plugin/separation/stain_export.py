@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
-from qtpy.QtWidgets import QApplication, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QApplication, QWidget
 
 from histolens import stains
 from histolens.common.errors import HistoLensError
 from histolens.common.files import new_folder, safe_name
 from histolens.common.progress import Progress, stage
-from histolens.plugin.controls.basic import button, row
+from histolens.plugin.controls.basic import button, row, stack
 from histolens.plugin.controls.dialogs import ask_folder, stem_of
 from histolens.plugin.controls.dock import Dock
 from histolens.slides import output_suffix, write_image
@@ -32,10 +32,7 @@ class StainExport(QWidget):
             self._from_clipboard,
             "First copy the setColorDeconvolutionStains line from QuPath's Workflow tab.",
         )
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self._save)
-        layout.addWidget(row(self._copy, paste))
+        stack(self, self._save, row(self._copy, paste))
         self._fit.changed.connect(self._enable)
         self._enable()
 

@@ -1,6 +1,6 @@
-"""The concentrations under the mouse."""
+"""Show the optical density of each stain under the mouse."""
 
-from qtpy.QtWidgets import QVBoxLayout, QWidget
+from qtpy.QtCore import QObject
 
 from histolens.common.progress import Progress
 from histolens.plugin.controls.basic import text_label
@@ -12,22 +12,19 @@ from histolens.slides import Window
 _HINT = "Point at the image to read the stains there."
 
 
-class StainReadout(QWidget):
+class StainReadout(QObject):
     """Reads in the background, because one pixel of a slide may need a tile decoded."""
 
-    def __init__(self, session: Session) -> None:
-        super().__init__()
+    def __init__(self, session: Session, parent: QObject) -> None:
+        super().__init__(parent)
         self._session = session
         self._runner = Runner(self)
         self.label = text_label(_HINT)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.label)
         session.hovered.connect(self._read)
 
     def _read(self) -> None:
         slide, model = self._session.slide, self._session.stains.model
-        if not self.isVisible() or slide is None or model is None:
+        if not self.label.isVisible() or slide is None or model is None:
             return
         pixel = self._session.pixel_at(self._session.viewer.cursor.position)
         if pixel is None:

@@ -3,9 +3,10 @@
 from functools import partial
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QGridLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
-from histolens.plugin.controls.basic import ParameterSlider, set_available
+from histolens.plugin.controls.basic import set_available, stack
+from histolens.plugin.controls.forms import ParameterSlider
 from histolens.plugin.stain_fit import StainFit, short_names
 from histolens.stains.stain_parameters import ALPHA, BAYESIAN_METHODS, BETA, GAMMA
 
@@ -23,16 +24,13 @@ class StainSliders(QWidget):
         self.beta = ParameterSlider(BETA)
         self.alpha = [ParameterSlider(ALPHA) for _ in range(MOST_STAINS)]
         self.gamma = [ParameterSlider(GAMMA) for _ in range(MOST_STAINS)]
-        layout = QGridLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(2)
-        for slider in (self.beta, *self.alpha, *self.gamma):
-            layout.addWidget(slider)
-            slider.moved.connect(self.moved)
-        self.beta.moved.connect(lambda value: fit.update(beta=value))
+        stack(self, self.beta, *self.alpha, *self.gamma, spacing=2)
+        self.beta.changed.connect(lambda value: fit.update(beta=value))
         for sliders in (self.alpha, self.gamma):
             for stain, slider in enumerate(sliders):
-                slider.moved.connect(partial(_set_for_stain, fit, slider.parameter.name, stain))
+                slider.changed.connect(partial(_set_for_stain, fit, slider.setting.name, stain))
+        for slider in (self.beta, *self.alpha, *self.gamma):
+            slider.changed.connect(self.moved)
         fit.changed.connect(self._show_values)
         self._show_values()
 
@@ -43,7 +41,7 @@ class StainSliders(QWidget):
         set_available(self, "" if bayesian else "This method has no settings.")
         _show(self.beta, settings.beta, model.beta if model else None)
         for sliders in (self.alpha, self.gamma):
-            parameter = sliders[0].parameter
+            parameter = sliders[0].setting
             automatic = dict(enumerate(getattr(model, parameter.name, ())))
             for stain, slider in enumerate(sliders):
                 slider.setVisible(stain < len(names))

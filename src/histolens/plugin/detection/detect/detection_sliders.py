@@ -1,12 +1,13 @@
 """The sliders that turn a detector's maps into ROIs."""
 
-from functools import partial
+from dataclasses import replace
 
 from qtpy.QtCore import QObject
 
-from histolens.plugin.controls.basic import ParameterSlider, button, column, fold
+from histolens.plugin.controls.basic import button, fold
+from histolens.plugin.controls.forms import Form
 from histolens.plugin.detector_choice import DetectorChoice
-from histolens.rois.roi_parameters import REGION_SIZE, REGION_WEIGHT, SMOOTHING, THRESHOLD, WEIGHTS
+from histolens.rois.roi_parameters import ADVANCED_SETTINGS, MAIN_SETTINGS, WEIGHTS
 
 
 class DetectionSliders(QObject):
@@ -15,22 +16,15 @@ class DetectionSliders(QObject):
     def __init__(self, choice: DetectorChoice, parent: QObject) -> None:
         super().__init__(parent)
         self._choice = choice
-        self.settings = {
-            parameter.name: ParameterSlider(parameter)
-            for parameter in (THRESHOLD, REGION_SIZE, SMOOTHING, REGION_WEIGHT)
-        }
-        self.weights = {
-            name: ParameterSlider(parameter, f"{parameter.label} weight")
-            for name, parameter in WEIGHTS.items()
-        }
-        for name, slider in self.settings.items():
-            slider.moved.connect(partial(_set, choice, name))
-        for name, slider in self.weights.items():
-            slider.moved.connect(partial(_set_weight, choice, name))
-        threshold, region_size, *others = self.settings.values()
+        self.main, self._others = Form(*MAIN_SETTINGS), Form(*ADVANCED_SETTINGS)
+        self._weights = Form(*(replace(w, label=f"{w.label} weight") for w in WEIGHTS.values()))
+        self.settings = self.main.controls | self._others.controls
+        self.weights = self._weights.controls
+        for form in (self.main, self._others):
+            form.changed.connect(lambda values: choice.adjust(**values))
+        self._weights.changed.connect(self._set_weights)
         reset = button("Reset", choice.reset, "Go back to the detector's own settings.")
-        self.main = column(threshold, region_size)
-        self.advanced = fold("Weights and smoothing", *self.weights.values(), *others, reset)
+        self.advanced = fold("Weights and smoothing", self._weights, self._others, reset)
         choice.replaced.connect(self._show_values)
         choice.adjusted.connect(self._show_values)
         self._show_values()
@@ -39,19 +33,13 @@ class DetectionSliders(QObject):
         detector = self._choice.value
         for part in (self.main, self.advanced):
             part.setEnabled(detector is not None)
-        if detector is None:
-            return
-        for name, slider in self.settings.items():
-            slider.set_value(getattr(detector.settings, name))
-        for name, slider in self.weights.items():
-            slider.setVisible(name in detector.settings.weights)
-            slider.set_value(detector.settings.weights.get(name, 0))
+        if detector is not None:
+            for form in (self.main, self._others):
+                form.set_values(dict(detector.settings))
+            self._weights.set_values(detector.settings.weights)
+            self._weights.show_only(detector.settings.weights)
 
-
-def _set(choice: DetectorChoice, name: str, value: float) -> None:
-    choice.adjust(**{name: value})
-
-
-def _set_weight(choice: DetectorChoice, name: str, value: float) -> None:
-    if choice.value is not None and name in (weights := choice.value.settings.weights):
-        choice.adjust(weights=weights | {name: value})
+    def _set_weights(self, changes: dict[str, float]) -> None:
+        detector = self._choice.value
+        if detector is not None and changes.keys() <= detector.settings.weights.keys():
+            self._choice.adjust(weights=detector.settings.weights | changes)

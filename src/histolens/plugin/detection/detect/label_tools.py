@@ -9,12 +9,12 @@ from histolens.annotations import State
 from histolens.annotations.project.document import Document
 from histolens.common.parameter import Parameter
 from histolens.plugin.controls.basic import (
-    ParameterSlider,
     button,
     row,
     set_available,
     text_label,
 )
+from histolens.plugin.controls.forms import ParameterSlider
 from histolens.plugin.controls.menu_button import Choices, MenuButton
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.labels.editor import LabelsEditor
@@ -97,7 +97,7 @@ class LabelTools(QWidget):
         ):
             layout.addWidget(part)
         self.status.watch(editor.writes)
-        self.brush_size.moved.connect(self._set_brush_size)
+        self.brush_size.changed.connect(self._set_brush_size)
         editor.said.connect(self.status.say)
         editor.warned.connect(self.status.warn)
         editor.edited.connect(self._clear_status)

@@ -6,29 +6,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QVBoxLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
 from histolens import rois
-from histolens.annotations.measure.measure_parameters import (
-    DEFAULT_POSITIVE_THRESHOLD,
-    POSITIVE_THRESHOLD,
-)
+from histolens.annotations.measure.measure_parameters import POSITIVE_THRESHOLD
 from histolens.common.progress import Progress, stage
 from histolens.common.wording import counted
-from histolens.plugin.controls.basic import (
-    ParameterSlider,
-    button,
-    column,
-    combo_box,
-    row,
-    set_available,
-)
+from histolens.plugin.controls.basic import button, column, combo_box, row, set_available, stack
 from histolens.plugin.controls.dialogs import ask_save_path
+from histolens.plugin.controls.forms import control_for
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.detection.export.measurement_table import MeasurementTable
 from histolens.plugin.jobs import Runner, WriteQueue
 from histolens.plugin.labels.editor import LabelsEditor
-from histolens.plugin.preferences import recall, remember
 from histolens.plugin.session import Session
 from histolens.slides import Window
 from histolens.stains import fit_with_settings
@@ -37,7 +27,6 @@ if TYPE_CHECKING:
     from histolens.annotations.measure.measurements import Measurements
     from histolens.rois import Detection
 
-_THRESHOLD_KEY = "positive threshold"
 _SETTLE_MS = 300
 _SURROUNDINGS = 40
 """Pixels shown around an ROI, so that a speck does not fill the screen."""
@@ -45,7 +34,7 @@ _OUT_OF_DATE = "The table is out of date. Measure again."
 
 
 class MeasurementsPanel(QWidget):
-    """On a field the table follows each edit. A slide takes long, so there it waits."""
+    """Measures a field again after each edit. On a slide, it marks the table as out of date."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -64,23 +53,18 @@ class MeasurementsPanel(QWidget):
             "The area and stains of each ROI, in the original colours.",
         )
         self.export_button = button("Export CSV…", self._export, "Save the table, with all stains.")
-        self.threshold = ParameterSlider(POSITIVE_THRESHOLD)
-        remembered = recall(_THRESHOLD_KEY, DEFAULT_POSITIVE_THRESHOLD)
-        self.threshold.set_value(POSITIVE_THRESHOLD.clip(remembered))
+        self.threshold = control_for(POSITIVE_THRESHOLD)
         self.stain = combo_box()
         self.stain.setAccessibleName("Stain shown in the table")
         self.table = MeasurementTable()
         self._results = column(self.stain, self.table)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
         buttons = row(self.measure_button, self.export_button)
-        for widget in (buttons, self.threshold, self._results, self.status):
-            layout.addWidget(widget)
+        stack(self, buttons, self.threshold, self._results, self.status)
 
         self._settled.timeout.connect(self.measure)
         self.stain.currentIndexChanged.connect(self.table.show_stain)
         self.table.chosen.connect(self._go_to)
-        self.threshold.moved.connect(self._on_change)
+        self.threshold.changed.connect(self._on_change)
         self._editor.changed.connect(self._on_change)
         session.stains.changed.connect(self._on_change)
         session.image_changing.connect(self._clear)
@@ -102,7 +86,6 @@ class MeasurementsPanel(QWidget):
         model, settings = self._session.stains.model, self._session.stains.settings
         known, detector = self._detection, self._session.detector.value
         threshold = round(self.threshold.value(), 3)
-        remember(_THRESHOLD_KEY, float(threshold))
 
         def job(progress: Progress) -> Measurements:
             from histolens.annotations.measure.measurements import measure_rois

@@ -6,7 +6,15 @@ from functools import partial
 
 from qtpy.compat import isalive
 from qtpy.QtCore import QItemSelectionModel, QModelIndex, Qt
-from qtpy.QtWidgets import QApplication, QLabel, QLineEdit, QListView, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QApplication,
+    QDoubleSpinBox,
+    QLabel,
+    QLineEdit,
+    QListView,
+    QVBoxLayout,
+    QWidget,
+)
 
 from histolens.annotations import Project
 from histolens.annotations.project import importing, recovery
@@ -14,7 +22,7 @@ from histolens.annotations.project.entries import Entry, Status
 from histolens.common.progress import Progress
 from histolens.common.wording import counted
 from histolens.plugin.controls.basic import (
-    NumberBox,
+    accept_comma,
     button,
     column,
     fold,
@@ -123,8 +131,8 @@ class ProjectPanel(QWidget):
 
     def _details_of_selection(self) -> QWidget:
         self.group = QLineEdit(placeholderText="Patient or slide")
-        self.magnification = NumberBox(
-            maximum=1000, decimals=1, suffix="×", specialValueText="unknown"
+        self.magnification = accept_comma(
+            QDoubleSpinBox(maximum=1000, decimals=1, suffix="×", specialValueText="unknown")
         )
         self._pixel_size = button(
             "Pixel size…", self._set_pixel_size, "Type it once for all the selected images."
