@@ -38,7 +38,7 @@ def recall(key: str, default: Any = None) -> Any:
 def remember(key: str, value: JsonValue) -> None:
     """Keep `value` for the next run. A folder that cannot be written only costs convenience."""
     values = remembered()
-    if values.get(key) != value:
+    if key not in values or values[key] != value:
         with suppress(HistoLensError, OSError):
             _path().parent.mkdir(parents=True, exist_ok=True)
             content = _Preferences(values=values | {key: value}).to_bytes()

@@ -47,6 +47,9 @@ GAMMA = Parameter(
     symbol="γ",
     logarithmic=True,
 )
+SHARED_SETTINGS = (BETA,)
+PER_STAIN_SETTINGS = (ALPHA, GAMMA)
+
 STRENGTH = Parameter(
     "strength",
     "Strength",

@@ -119,6 +119,27 @@ def test_recipes_load_what_they_saved(user, widget, tmp_path):
     assert "not a HistoLens recipe" in widget.status.text()
 
 
+def test_options_follow_the_task_and_reach_the_recipe(user, widget, tmp_path):
+    controls = widget.options.controls
+    user.choose(widget.task, "detect")
+    shown = [name for name, control in controls.items() if not control.isHidden()]
+    assert shown == ["pixel_size_um", "memory"]
+    user.choose(widget.task, "separate")
+    user.choose(controls["densities"], False)
+    user.choose(controls["field_format"], "jpeg")
+    user.click(widget, "Save everything as OME-TIFF")
+    controls["pixel_size_um"].editor.value = 0.2527
+    user.choose_in_dialog(tmp_path / "study.json")
+    user.click(widget, "Save recipe…")
+    saved = Recipe.load(tmp_path / "study.json")
+    assert (saved.densities, saved.field_format) == (False, "jpeg")
+    assert (saved.ome, saved.pixel_size_um) == (True, 0.2527)
+    again = user.dock(BatchWidget)
+    assert (again.task.value(), again.options.values()["field_format"]) == ("separate", "jpeg")
+    user.click(again, "Load recipe…")
+    assert again.options.values() == widget.options.values()
+
+
 def test_failures_are_named_and_the_report_opens(user, widget, images, tmp_path, monkeypatch):
     opened = []
     monkeypatch.setattr(QDesktopServices, "openUrl", lambda url: opened.append(url) or True)

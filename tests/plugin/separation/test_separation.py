@@ -134,6 +134,17 @@ def test_saved_stains_hold_the_densities_and_replace_nothing(session, user, widg
     np.testing.assert_allclose(np.moveaxis(saved, 0, -1), expected, atol=1e-6)
 
 
+def test_another_method_starts_from_automatic_values(session, user, widget):
+    user.drag_slider(widget.sliders.gamma[1], 0.5)
+    assert session.stains.settings.gamma == (None, pytest.approx(1, rel=0.3))
+    user.choose(widget.method, "macenko")
+    user.settle()
+    assert (session.stains.settings.method, session.stains.settings.gamma) == ("macenko", None)
+    assert not widget.sliders.isEnabled()
+    user.click(widget, "Reset")
+    assert widget.method.value() == "bayes"
+
+
 def test_layers_removed_during_a_run(viewer, user, widget):
     user.drag_slider(widget.sliders.beta, 0.1, wait=False)
     viewer.layers.remove("Eosin")

@@ -168,8 +168,8 @@ class Form(QWidget):
 
     def __init__(self, *settings: Setting) -> None:
         super().__init__()
-        self.controls = {setting.name: control_for(setting) for setting in settings}
-        stack(self, *self.controls.values())
+        self.controls: dict[str, Any] = {setting.name: control_for(setting) for setting in settings}
+        stack(self, *self.controls.values(), spacing=3)
         for control in self.controls.values():
             control.changed.connect(self._on_edited)
 

@@ -20,7 +20,7 @@ from histolens.plugin.separation.stain_vectors import StainVectors
 from histolens.plugin.stain_fit import short_names
 from histolens.slides import TileOperation
 from histolens.stains import StainModel
-from histolens.stains.stain_parameters import METHODS
+from histolens.stains.stain_parameters import METHODS, PER_STAIN_SETTINGS, SHARED_SETTINGS
 
 RESIDUAL = "residual"
 
@@ -63,7 +63,7 @@ class SeparationWidget(Dock):
             fold("Save, and exchange with QuPath", StainExport(self)),
         )
         self.add(self.choice, self._controls)
-        self.sliders.moved.connect(self._show_stains)
+        self.sliders.changed.connect(self._show_stains)
         fit.changed.connect(self._follow_model)
         session.image_changing.connect(self._drop_unseen_view)
         session.image_changed.connect(self._follow_model)
@@ -124,8 +124,9 @@ class SeparationWidget(Dock):
             self._pictures.show(lambda: _stain_pictures(model))
 
     def _choose_method(self, method: str) -> None:
+        automatic = {setting.name: None for setting in (*SHARED_SETTINGS, *PER_STAIN_SETTINGS)}
         try:
-            self._fit.update(method=method, beta=None, alpha=None, gamma=None)
+            self._fit.update(method=method, **automatic)
         except HistoLensError as error:
             self.status.warn(str(error))
             self._follow_model()

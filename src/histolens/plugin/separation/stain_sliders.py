@@ -1,61 +1,62 @@
 """The sliders for β, and for each stain's α and γ."""
 
-from functools import partial
+from dataclasses import replace
 
-from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QWidget
-
-from histolens.plugin.controls.basic import set_available, stack
-from histolens.plugin.controls.forms import ParameterSlider
+from histolens.plugin.controls.basic import set_available
+from histolens.plugin.controls.forms import Form
 from histolens.plugin.stain_fit import StainFit, short_names
-from histolens.stains.stain_parameters import ALPHA, BAYESIAN_METHODS, BETA, GAMMA
+from histolens.stains.stain_parameters import BAYESIAN_METHODS, PER_STAIN_SETTINGS, SHARED_SETTINGS
 
 MOST_STAINS = 3
+_PER_STAIN = {
+    f"{parameter.name} {stain}": (parameter, stain)
+    for parameter in PER_STAIN_SETTINGS
+    for stain in range(MOST_STAINS)
+}
 
 
-class StainSliders(QWidget):
+class StainSliders(Form):
     """Each slider shows the value in effect: the automatic one until the user moves it."""
 
-    moved = Signal()
-
     def __init__(self, fit: StainFit) -> None:
-        super().__init__()
+        per_stain = (replace(parameter, name=key) for key, (parameter, _) in _PER_STAIN.items())
+        super().__init__(*SHARED_SETTINGS, *per_stain)
         self._fit = fit
-        self.beta = ParameterSlider(BETA)
-        self.alpha = [ParameterSlider(ALPHA) for _ in range(MOST_STAINS)]
-        self.gamma = [ParameterSlider(GAMMA) for _ in range(MOST_STAINS)]
-        stack(self, self.beta, *self.alpha, *self.gamma, spacing=2)
-        self.beta.changed.connect(lambda value: fit.update(beta=value))
-        for sliders in (self.alpha, self.gamma):
-            for stain, slider in enumerate(sliders):
-                slider.changed.connect(partial(_set_for_stain, fit, slider.setting.name, stain))
-        for slider in (self.beta, *self.alpha, *self.gamma):
-            slider.changed.connect(self.moved)
+        self.beta = self.controls["beta"]
+        self.alpha, self.gamma = (
+            [self.controls[f"{name} {stain}"] for stain in range(MOST_STAINS)]
+            for name in ("alpha", "gamma")
+        )
+        self.changed.connect(self._apply)
         fit.changed.connect(self._show_values)
         self._show_values()
+
+    def _apply(self, changes: dict[str, float]) -> None:
+        [(key, value)] = changes.items()
+        if key in _PER_STAIN:
+            parameter, stain = _PER_STAIN[key]
+            self._fit.use(self._fit.settings.with_stain(stain, **{parameter.name: value}))
+        else:
+            self._fit.update(**changes)
 
     def _show_values(self) -> None:
         settings, model = self._fit.settings, self._fit.model
         names = short_names(settings.stain_set.names)
         bayesian = settings.method in BAYESIAN_METHODS
         set_available(self, "" if bayesian else "This method has no settings.")
-        _show(self.beta, settings.beta, model.beta if model else None)
-        for sliders in (self.alpha, self.gamma):
-            parameter = sliders[0].setting
-            automatic = dict(enumerate(getattr(model, parameter.name, ())))
-            for stain, slider in enumerate(sliders):
-                slider.setVisible(stain < len(names))
-            for stain, chosen in enumerate(settings.per_stain(parameter.name)):
-                sliders[stain].set_title(f"{parameter.symbol} {names[stain]}  {parameter.label}")
-                _show(sliders[stain], chosen, automatic.get(stain))
+        for name in (parameter.name for parameter in SHARED_SETTINGS):
+            self._show(name, getattr(settings, name), getattr(model, name, None))
+        for key, (parameter, stain) in _PER_STAIN.items():
+            self.controls[key].setVisible(stain < len(names))
+            if stain < len(names):
+                self.controls[key].set_title(
+                    f"{parameter.symbol} {names[stain]}  {parameter.label}"
+                )
+                automatic = dict(enumerate(getattr(model, parameter.name, ())))
+                self._show(key, settings.per_stain(parameter.name)[stain], automatic.get(stain))
 
-
-def _set_for_stain(fit: StainFit, name: str, stain: int, value: float) -> None:
-    fit.use(fit.settings.with_stain(stain, **{name: value}))
-
-
-def _show(slider: ParameterSlider, chosen: float | None, automatic: float | None) -> None:
-    if chosen is not None:
-        slider.set_value(chosen)
-    elif automatic is not None:
-        slider.set_value(automatic, "(auto)")
+    def _show(self, key: str, chosen: float | None, automatic: float | None) -> None:
+        if chosen is not None:
+            self.controls[key].set_value(chosen)
+        elif automatic is not None:
+            self.controls[key].set_value(automatic, "(auto)")
