@@ -14,7 +14,7 @@ from skimage.measure import label
 
 import histolens as hl
 from histolens.annotations import State
-from histolens.annotations.exchange import geojson_writing, roi_grid
+from histolens.annotations.exchange import roi_grid
 from histolens.slides.phantom import he_phantom
 
 SHAPES = array_shapes(min_dims=2, max_dims=2, max_side=12)
@@ -77,11 +77,6 @@ def test_any_mask_is_exact_and_valid(tmp_path, mask):
     check_exact(tmp_path / "rois.geojson", mask)
 
 
-def test_regions_that_span_chunks_of_text_stay_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(geojson_writing, "_CHUNK_VERTICES", 5)
-    check_exact(tmp_path / "rois.geojson", speckle(0.4, (20, 20)))
-
-
 @pytest.mark.parametrize("density", [0.2, 0.42, 0.7])
 def test_rois_that_span_batches_stay_whole(tmp_path, monkeypatch, density):
     mask = speckle(density)
@@ -133,7 +128,7 @@ def test_each_label_is_a_class(tmp_path, labels):
 def test_an_edited_file_is_read_as_edited(tmp_path):
     path = tmp_path / "rois.geojson"
     hl.write_annotations(path, picture("#."))
-    path.write_text(path.read_text().replace("[1,", "[ 2.0, "))
+    path.write_text(path.read_text().replace("[1.0,", "[ 2.0, "))
     assert hl.read_annotations(path).to_mask((1, 2)).all()
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from histolens.annotations.exchange.geojson import parse_geojson
-from histolens.annotations.exchange.geojson_writing import format_geojson
+from histolens.annotations.exchange.geojson import format_geojson, parse_geojson
 from histolens.annotations.exchange.mask_files import read_mask, write_filled, write_mask
 from histolens.annotations.exchange.outlines import Outlines, is_binary
 from histolens.annotations.exchange.roi_grid import Rois, checked_mask, is_detection
@@ -81,7 +80,7 @@ def write_annotations(
         if not is_binary(mask):
             mask = Outlines.of_mask(mask)
     if as_geojson:
-        with atomic_path(path) as partial, partial.open("wb") as file:
+        with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
             file.writelines(format_geojson(_in_batches(mask, progress)))
     else:
         if not isinstance(mask, Outlines):

@@ -1,6 +1,7 @@
-"""Reading any GeoJSON, and the classes that QuPath has written in it since version 0.2."""
+"""Reading and writing GeoJSON, with classes as QuPath has stored them since version 0.2."""
 
 import json
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,36 @@ FORMAT_VERSION = 1
 
 _TAKEN = object()
 """Stands in the parsed document for a feature that the collector has."""
+
+
+def format_geojson(batches: Iterable[Outlines]) -> Iterator[str]:
+    """One feature collection, a region at a time, from batches of one image's outlines."""
+    import shapely
+
+    yield '{"type":"FeatureCollection","features":['
+    header, comma = {"format_version": FORMAT_VERSION}, ""
+    for outlines in batches:
+        shapes = outlines.polygons.to_shapely()
+        single = shapely.get_num_geometries(shapes) == 1
+        shapes[single] = shapely.get_geometry(shapes[single], 0)
+        classes = [_properties(name, colour) for name, colour in outlines.colours.items()]
+        for text, index in zip(shapely.to_geojson(shapes), outlines.class_of_region, strict=True):
+            yield f'{comma}\n{{"type":"Feature","geometry":{text},"properties":{classes[index]}}}'
+            comma = ","
+        if outlines.shape:
+            header |= {"width": int(outlines.shape[1]), "height": int(outlines.shape[0])}
+    yield f'\n],"histolens":{_compact(header)}}}\n'
+
+
+def _properties(name: str, colour: Colour | None) -> str:
+    properties: dict[str, Any] = {"objectType": "annotation"}
+    if name != UNCLASSIFIED:
+        properties["classification"] = {"name": name} | ({"color": colour} if colour else {})
+    return _compact(properties)
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
 
 
 def parse_geojson(content: bytes, progress: Progress) -> Outlines:

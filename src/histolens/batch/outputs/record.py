@@ -86,7 +86,7 @@ class BatchRecord:
         return iter(self._entries.values())
 
     def key(self, path: Path) -> str:
-        """The absolute `path` of an input as the record stores it: relative to the output folder."""
+        """An input's absolute `path` as the record stores it: relative to the output folder."""
         try:
             return os.path.relpath(path, self.folder).replace(os.sep, "/")
         except ValueError:  # on another Windows drive
