@@ -42,7 +42,7 @@ _ANNOTATION_WORDS = re.compile(rb'"(coordinates|features|geometry)"|<(ASAP_)?Ann
 
 @dataclass(frozen=True)
 class Opened:
-    """Kept with a layer that shows a file, whose own outlines are finer than a slide's layer."""
+    """A file's exact outlines, kept in the metadata of the coarser layer that shows them."""
 
     name: str
     outlines: Outlines

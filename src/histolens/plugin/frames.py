@@ -1,4 +1,4 @@
-"""How any layer lies on the pixels of the current image, for the File menu, which has no widget."""
+"""Transforms from any layer to the pixels of the current image, for napari's File menu."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +19,7 @@ CENTRE_OF_CORNER = np.array([[0, 1, -0.5], [1, 0, -0.5], [0, 0, 1]])
 
 @dataclass(frozen=True)
 class Frame:
-    """An image layer, and as much of a `Slide` as placing outlines on it takes."""
+    """An image layer, with the fields of `Slide` that `Outlines.on` needs."""
 
     layer: Image
     name: str

@@ -99,7 +99,7 @@ class Worker(QObject):
             request.reported_at = time.monotonic()
             self._post(request, lambda: self.progressed.emit(float(fraction), message))
 
-    def _post(self, request: _Request, call: Callable[[], None]) -> None:
+    def _post(self, request: _Request, call: Callable[[], Any]) -> None:
         call_soon(lambda: call() if self._is_heard(request) else None)
 
     def _finish(self, request: _Request, result: Any, problem: str | None) -> None:
@@ -153,7 +153,7 @@ class Runner(Worker):
             self._drop()
             self.busy_changed.emit(False)
 
-    def relay(self, callback: Callable[..., None]) -> Callable[..., None]:
+    def relay(self, callback: Callable[..., object]) -> Callable[..., None]:
         """Wrap `callback` for a job to call with partial results. It runs on the GUI thread."""
 
         def post(*values: Any) -> None:

@@ -36,7 +36,7 @@ def recall(key: str, default: Any = None) -> Any:
 
 
 def remember(key: str, value: JsonValue) -> None:
-    """Keep `value` for the next run. A folder that cannot be written only costs convenience."""
+    """Keep `value` for the next run. A failure to write is ignored."""
     values = remembered()
     if key not in values or values[key] != value:
         with suppress(HistoLensError, OSError):

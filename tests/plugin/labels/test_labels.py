@@ -2,7 +2,9 @@
 
 import errno
 import os
+import threading
 import time
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -308,11 +310,33 @@ def test_edits_of_a_worker_arrive_as_one_step_and_spare_later_strokes(user, tool
     after.mark(after.window, np.ones(SHAPE, bool), State.ROI)
     user.click(tools, "Not ROI")
     user.stroke((50, 50), (50, 150))
-    assert editor.take_edits(before, after)
+    editor.edit_in_background(editor.writes, lambda at, _: at.annotation.take_edits(before, after))
+    user.settle()
     assert states(editor, (50, 100), (200, 100)) == [State.NOT_ROI, State.ROI]
-    assert not editor.take_edits(Annotation(SHAPE), after)
+    assert editor.layer.data[200, 100] == State.ROI
+    assert not editor.annotation.take_edits(Annotation(SHAPE), after)
     user.click(tools, "Undo")
     assert states(editor, (50, 100), (200, 100)) == [State.NOT_ROI, State.UNMARKED]
+
+
+def test_slow_edits_stay_with_their_image_when_the_user_moves_on(
+    user, qtbot, session, tools, editor
+):
+    gate, first = threading.Event(), session.slide
+
+    def mark(rows, document, _):
+        assert gate.wait(30)
+        return document.annotation.mark(Window.whole(SHAPE), proposal(rows).mask, State.ROI)
+
+    for row in 10, 20, 30:
+        editor.edit_in_background(editor.writes, partial(mark, np.s_[row]))
+    session.open(field(1))
+    qtbot.waitUntil(lambda: session.slide not in (None, first), timeout=20_000)
+    gate.set()
+    user.settle()
+    assert not editor.annotation.has_work
+    user.open(field(0))
+    assert np.flatnonzero(editor.annotation.roi()[:, 0]).tolist() == [10, 20, 30]
 
 
 def test_an_outline_with_the_right_button_fills_and_escape_takes_it_back(user, tools, editor):

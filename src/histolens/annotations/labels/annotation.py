@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from histolens.annotations.labels.history import History
+from histolens.annotations.labels.history import Gesture, History
 from histolens.annotations.labels.runs import Runs
 from histolens.annotations.labels.snapshot import Area, Snapshot, covered
 from histolens.annotations.labels.stamps import Stamp, StampTable, login_name
@@ -48,7 +48,7 @@ class Annotation:
 
     `image_shape` is the (rows, columns) at full resolution, and each cell of the grid is
     `downsample` pixels wide. Windows may be at any downsample. Edits return whether they changed
-    anything, and with `amend` they join the last undo step. It is safe in several threads.
+    anything. For `amend` and `gesture`, see `History.record`. It is safe in several threads.
 
     >>> slide_labels = Annotation((80_000, 100_000), downsample=4)
     >>> slide_labels.window.shape, len(slide_labels)
@@ -104,7 +104,7 @@ class Annotation:
 
     @property
     def has_work(self) -> bool:
-        """Whether it holds anything that detection could not give again."""
+        """Whether it holds any hand edit or reviewed area."""
         return bool(self.snapshot.areas or self.snapshot.keys_with(BY_HAND))
 
     def __len__(self) -> int:
@@ -116,7 +116,7 @@ class Annotation:
         return True
 
     def copy(self) -> "Annotation":
-        """The labels as they are now, without their undo steps. It costs next to nothing."""
+        """The labels as they are now, without their undo steps. The tiles are shared."""
         copy = Annotation(self.image_shape)
         copy.annotator, copy.snapshot, copy.stamps = self.annotator, self.snapshot, self.stamps
         return copy
@@ -157,7 +157,7 @@ class Annotation:
         ]
 
     def truth(self, slide: Slide, window: Window | None = None) -> GroundTruth:
-        """What trains: the strokes, and everything in areas saved as ground truth."""
+        """The cells used in training: strokes, and all of each area saved as ground truth."""
         snapshot, window = self.snapshot, window or self.window
         states = snapshot.states(window)
         known = is_in(states, TAUGHT) | covered(snapshot.finished_windows, window)
@@ -172,6 +172,7 @@ class Annotation:
         state: State,
         *,
         amend: bool = False,
+        gesture: Gesture | None = None,
         source: str = "",
     ) -> bool:
         """Set cells to `state` by hand, where the boolean `mask` of `window.shape` is true.
@@ -205,9 +206,16 @@ class Annotation:
             snapshot = self.snapshot
             parts = tile_parts(self._on_grid(window))
             tiles = {key: marked(snapshot, key, part) for key, part in parts}
-            return self._commit("edit", snapshot.with_tiles(tiles), amend)
+            return self._commit(snapshot.with_tiles(tiles), amend, gesture)
 
-    def propose(self, detection: Proposal, detector: str = "", *, amend: bool = False) -> bool:
+    def propose(
+        self,
+        detection: Proposal,
+        detector: str = "",
+        *,
+        amend: bool = False,
+        gesture: Gesture | None = None,
+    ) -> bool:
         """Replace the proposal in the detection's window. Hand edits and ground truth stay."""
         window = detection.window
         mask = _checked(detection.mask, window)
@@ -235,9 +243,9 @@ class Annotation:
         after = before.with_tiles({key: proposed(key, part) for key, part in parts})
         with self._lock:
             if self.window != before.grid:
-                return self.propose(detection, detector, amend=amend)
+                return self.propose(detection, detector, amend=amend, gesture=gesture)
             merged = after if self.snapshot is before else self.snapshot.merged(before, after)
-            return self._commit("detection", merged, amend)
+            return self._commit(merged, amend, gesture)
 
     def review(self, window: Window) -> bool:
         """Mark an area of a slide as reviewed, so that `finish` makes it ground truth."""
@@ -245,7 +253,7 @@ class Annotation:
             snapshot, window = self.snapshot, self._on_grid(window)
             if not window.size or any(window.clipped(a.window) == window for a in snapshot.areas):
                 return False
-            return self._commit("review", replace(snapshot, areas=snapshot.areas | {Area(window)}))
+            return self._commit(replace(snapshot, areas=snapshot.areas | {Area(window)}))
 
     def finish(self, window: Window | None = None) -> bool:
         """Accept what is shown in the reviewed areas, and in `window`, as ground truth."""
@@ -269,7 +277,7 @@ class Annotation:
             for reviewed in waiting:
                 snapshot = snapshot.rewritten(reviewed, State.PROPOSED, accept)
                 areas.add(Area(reviewed, self.stamps.now(self.annotator)))
-            return self._commit("ground truth", replace(snapshot, areas=frozenset(areas)))
+            return self._commit(replace(snapshot, areas=frozenset(areas)))
 
     def reopen(self, window: Window | None = None) -> bool:
         """Withdraw the reviewed areas that touch `window`: what was accepted is proposed again."""
@@ -284,7 +292,7 @@ class Annotation:
 
             for area in withdrawn:
                 snapshot = snapshot.rewritten(area.window, State.ACCEPTED, unaccept)
-            return self._commit("reopening", snapshot)
+            return self._commit(snapshot)
 
     def undo(self) -> None:
         """Take back the last step, if there is one."""
@@ -299,23 +307,23 @@ class Annotation:
     def restore(self, other: "Annotation") -> bool:
         """Replace everything by another annotation of this image, as one step."""
         with self._lock:
-            return self._commit("restore", self._translated(other))
+            return self._commit(self._translated(other))
 
-    def take_edits(self, before: "Annotation", after: "Annotation", name: str = "import") -> bool:
+    def take_edits(self, before: "Annotation", after: "Annotation") -> bool:
         """Repeat, as one step, what was done to a `copy` elsewhere. Later strokes stay."""
         with self._lock:
             if before.stamps is not self.stamps:
                 return False
             base, edited = (copy.snapshot.regridded(self.window) for copy in (before, after))
-            return self._commit(name, self.snapshot.merged(base, edited))
+            return self._commit(self.snapshot.merged(base, edited))
 
     def merge(self, other: "Annotation", base: Snapshot | None = None) -> Snapshot:
-        """Take in the edits that led from `base` (default: no labels) to `other`, beyond undo.
+        """Add the edits that led from `base` (default: no labels) to `other`. Undo skips them.
 
         Returns the content of `other`, to be the `base` of a later merge.
         """
         with self._lock:
-            if not (self.has_work or self.history.next_redo) and other.window != self.window:
+            if not (self.has_work or self.history.can_redo) and other.window != self.window:
                 self.snapshot, self.history = Snapshot(other.window), History()
             theirs = self._translated(other)
             base = (base or Snapshot(self.window)).regridded(self.window)
@@ -334,8 +342,10 @@ class Annotation:
     def _on_grid(self, window: Window) -> Window:
         return window.at(self.downsample).clipped(self.window)
 
-    def _commit(self, name: str, snapshot: Snapshot, amend: bool = False) -> bool:
-        changed = self.history.record(name, self.snapshot, snapshot, amend=amend)
+    def _commit(
+        self, snapshot: Snapshot, amend: bool = False, gesture: Gesture | None = None
+    ) -> bool:
+        changed = self.history.record(self.snapshot, snapshot, amend, gesture)
         if changed:
             self.snapshot = snapshot
         return changed

@@ -8,45 +8,55 @@ from histolens.annotations.labels.snapshot import Snapshot
 MAX_STEPS = 200
 
 
+class Gesture:
+    """Marks edits that the user sees as one: the parts of a stroke, or the tiles of a detection."""
+
+
 @dataclass
 class Step:
     """What one undo takes back."""
 
-    name: str
+    gesture: Gesture | None
     changes: list[tuple[Snapshot, Snapshot]]
     """The tiles that each edit touched, before and after it."""
     is_undone: bool = False
 
 
 class History:
-    """Steps are replayed cell by cell, so undoing one spares what another window has drawn."""
+    """The undo steps of one annotation. It alone decides which edits share a step.
+
+    Steps are replayed cell by cell, so undoing one spares what another window has drawn.
+    """
 
     def __init__(self) -> None:
         self._done: deque[Step] = deque(maxlen=MAX_STEPS)
         self._undone: list[Step] = []
 
     @property
-    def next_undo(self) -> str | None:
-        """The name of the step that `undo` would take back."""
-        return self._done[-1].name if self._done else None
-
-    @property
-    def next_redo(self) -> str | None:
-        """The name of the step that `redo` would repeat."""
-        return self._undone[-1].name if self._undone else None
-
-    @property
     def last_step(self) -> Step | None:
         """The step that `undo` would take back."""
         return self._done[-1] if self._done else None
 
-    def record(self, name: str, before: Snapshot, after: Snapshot, *, amend: bool) -> bool:
-        """Add an edit as a new step, or to the last one. False if it changed nothing."""
+    @property
+    def can_redo(self) -> bool:
+        """Whether a step has been undone, and no new one made since."""
+        return bool(self._undone)
+
+    def record(
+        self, before: Snapshot, after: Snapshot, amend: bool = False, gesture: Gesture | None = None
+    ) -> bool:
+        """Add an edit, unless it changed nothing, and return whether it did.
+
+        It joins the last step if that is of the same `gesture` and nothing has been undone since.
+        With `amend` it joins the last step in any case, and redo stays possible.
+        """
         keys = before.differing_keys(after)
         if not keys and before.areas == after.areas:
             return False
-        if not (amend and self._done):
-            self._done.append(Step(name, []))
+        last = self.last_step
+        continues = gesture and last and last.gesture is gesture and not self.can_redo
+        if last is None or not (amend or continues):
+            self._done.append(Step(gesture, []))
         if not amend:
             self._undone.clear()
         self._done[-1].changes.append((before.only(keys), after.only(keys)))

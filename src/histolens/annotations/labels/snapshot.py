@@ -1,4 +1,4 @@
-"""An annotation's content at one moment, and how two lines of edits are joined."""
+"""An annotation's content at one moment, and the three-way merge of two edited copies."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -88,7 +88,7 @@ class Snapshot:
         return replace(self, tiles=tiles)
 
     def rewritten_tile(self, key: Key, part: Window, rewrite: Rewrite) -> Tile:
-        """The tile at `key` after `rewrite` has been at the `part` of it."""
+        """The tile at `key` with `rewrite` applied to `part` of it."""
         tile = self.tile(key)
         states, stamps = tile.states(), tile.stamps()
         cells = part.slices_in(tile_window(key, part.downsample))
@@ -96,7 +96,7 @@ class Snapshot:
         return Tile.pack(states, stamps)
 
     def rewritten(self, window: Window, state: State, rewrite: Rewrite) -> "Snapshot":
-        """This snapshot after `rewrite` has been at each tile in `window` that holds `state`."""
+        """This snapshot with `rewrite` applied to each tile in `window` that holds `state`."""
         return self.with_tiles(
             {
                 key: self.rewritten_tile(key, part, rewrite)
@@ -120,7 +120,7 @@ class Snapshot:
     def merged(self, base: "Snapshot", theirs: "Snapshot") -> "Snapshot":
         """This snapshot with the edits that led from `base` to `theirs`.
 
-        Where both changed a cell, this snapshot's value stands unless theirs has more authority.
+        Where both changed a cell, this snapshot wins unless theirs has higher `authority`.
         """
         tiles = {
             key: _merged_tile(base.tile(key), self.tile(key), theirs.tile(key))

@@ -23,7 +23,7 @@ BY_HAND = frozenset({State.ROI, State.NOT_ROI, State.IGNORED, State.ERASED})
 SHOWN_AS_ROI = frozenset({State.ROI, State.PROPOSED, State.ACCEPTED})
 TRUE_ROI = frozenset({State.ROI, State.ACCEPTED})
 TAUGHT = TRUE_ROI | {State.NOT_ROI}
-"""What trains outside finished areas. An erasure says nothing about the tissue."""
+"""The states used in training outside finished areas. An erasure says nothing about the tissue."""
 OPEN_TO_DETECTION = frozenset({State.UNMARKED, State.PROPOSED})
 
 
@@ -35,5 +35,5 @@ def is_in(states: np.ndarray, wanted: Iterable[State]) -> np.ndarray:
 
 
 def authority(states: np.ndarray) -> np.ndarray:
-    """Which of two rival edits stands: a hand edit, then an acceptance, then a proposal."""
+    """The rank of each cell in a merge: 2 for a hand edit, 1 if accepted, and otherwise 0."""
     return is_in(states, BY_HAND) * np.uint8(2) + (states == State.ACCEPTED)

@@ -81,7 +81,7 @@ def uniform_tile(state: State, stamp: int) -> Tile:
 
 @cache
 def blank_tile() -> Tile:
-    """What stands for a tile that is not stored."""
+    """An unmarked tile. These are not stored."""
     return uniform_tile(State.UNMARKED, 0)
 
 

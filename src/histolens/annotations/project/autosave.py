@@ -83,7 +83,7 @@ class Autosaver:
             return []
 
     def _take_over_unsaved(self, document: Document) -> None:
-        """Going back to an image whose labels could not be saved shows them again."""
+        """Move into `document` any labels of the same image that an earlier one failed to save."""
         content = document.identify()
         for old in self.failed:
             same_place = old.project is None or (

@@ -6,14 +6,17 @@ from contextlib import suppress
 
 from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.snapshot import Snapshot
+from histolens.annotations.labels.tiles import SIDE
 from histolens.annotations.project import importing, recovery
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project import Project
 from histolens.annotations.project.store import LabelStore, summary_of
 from histolens.annotations.project.versions import Version, list_versions
 from histolens.common.errors import HistoLensError, describe
-from histolens.slides import Slide
+from histolens.slides import Slide, Window
 
+QUICK_CELLS = 3_000_000
+"""An edit of more would hold up the window, so it is made in the background."""
 MERGED = (
     "These labels were also changed in another window, or by an import. Both sets of edits are "
     "shown. Any that yours overlap are under “Earlier versions”."
@@ -56,13 +59,18 @@ class Document:
         )
 
     @property
+    def is_settled(self) -> bool:
+        """Whether it is a field saved as ground truth, which no proposal can change."""
+        return self.slide.is_field and self.annotation.is_finished
+
+    @property
     def entry(self) -> Entry | None:
         """The image in the project's list."""
         return self.project.find(self.content) if self.project and self.content else None
 
     @property
     def corrected_pixel_size(self) -> float | None:
-        """The project's pixel size, if the file was opened past the project and with another."""
+        """The project's pixel size, if the file was opened directly and states another."""
         size = self.entry.pixel_size_um if self.entry and self.slide.path else None
         return None if self.size_was_typed or size == self.slide.pixel_size_um else size
 
@@ -70,9 +78,18 @@ class Document:
         """Have the next `sync` add the image to the project."""
         self._joining = True
 
-    def defer(self, edit: Callable[[Annotation], object]) -> None:
-        """Have the next `sync` make a slow edit, to the labels as they are shown now."""
-        self._deferred.append((self.annotation.copy(), edit))
+    def save_as_ground_truth(self) -> None:
+        """Accept what is shown, in a field or a slide's reviewed areas, and join the project."""
+        self.join_project()
+        self._edit(lambda labels: labels.finish(labels.window if self.slide.is_field else None))
+
+    def reopen(self, view: Window) -> bool:
+        """Withdraw a field's ground truth, or a slide's areas in `view`. False if there is none."""
+        view = self.slide.window() if self.slide.is_field else view
+        if not any(area.window.clipped(view).size for area in self.annotation.snapshot.areas):
+            return False
+        self._edit(lambda labels: labels.reopen(view))
+        return True
 
     def versions(self) -> list[Version]:
         """The earlier versions of the labels, newest first."""
@@ -102,7 +119,7 @@ class Document:
             after = before.copy()
             try:
                 edit(after)
-                self.annotation.take_edits(before, after, after.history.next_undo or "")
+                self.annotation.take_edits(before, after)
             finally:
                 self._deferred.popleft()
         try:
@@ -114,6 +131,13 @@ class Document:
                 self._save_spare()
                 self.is_rescued = True
         return notices
+
+    def _edit(self, edit: Callable[[Annotation], object]) -> None:
+        """Edit now or, if that is slow, have the next `sync` edit the labels as they are now."""
+        if len(self.annotation.snapshot.tiles) * SIDE**2 > QUICK_CELLS:
+            self._deferred.append((self.annotation.copy(), edit))
+        else:
+            edit(self.annotation)
 
     def _sync(self, notices: list[str]) -> None:
         content, project, is_first = self.identify(), self.project, self.saved_snapshot is None
@@ -149,7 +173,7 @@ class Document:
         self.saved_snapshot = self._snapshot_held_by(home)
 
     def _recover(self, content: str, notices: list[str]) -> None:
-        """A damaged recovery folder must not keep the project from being saved."""
+        """Merge labels from the recovery folder. Damage there only gives a notice."""
         try:
             kept = recovery.open_recovery(self._recovery_folder)
             if kept is not None and (entry := kept.find(content)):
@@ -164,7 +188,7 @@ class Document:
         if project.find(content) is None:
             image_id = self._spare.image_id if self._spare else content
             entry = importing.entry_for(project, self.slide, content).changed(id=image_id)
-            # Writing out a whole slide would hold up autosave: see `intake.store_pixels`.
+            # Writing out a whole slide would hold up autosave: see `importing.store_pixels`.
             if self.slide.is_field:
                 entry = importing.with_own_copy(project, entry, self.slide)
             project.edit_entries(lambda entries: entries.setdefault(image_id, entry))
@@ -172,7 +196,7 @@ class Document:
         self._joining = False
 
     def _save_spare(self) -> Snapshot | None:
-        """A proposal alone is not worth keeping, nor a patient's pixels for its sake."""
+        """Save to the recovery folder, unless there is only a proposal: it stores pixels too."""
         if self._spare is None and not self.annotation.has_work:
             return self.annotation.snapshot
         content, kept = self.identify(), Project.create(self._recovery_folder)

@@ -81,7 +81,7 @@ def project_examples(project: ProjectFolder, progress: Progress = no_progress) -
 
 
 def _areas_of_slide(snapshot: Snapshot) -> Iterator[tuple[Window, list[Window], bool]]:
-    """Each window that trains, those it leaves out so none counts twice, and if finished."""
+    """Yield each training window, the areas to exclude from it, and whether it is finished."""
     finished = snapshot.finished_windows
     for number, area in enumerate(finished):
         for part in _even_parts(area):

@@ -17,6 +17,7 @@ from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike, atomic_path, safe_name
 from histolens.common.progress import Progress, no_progress
 from histolens.common.threads import thread_map
+from histolens.common.wording import counted
 from histolens.slides import (
     SLIDE_SUFFIXES,
     Slide,
@@ -106,7 +107,7 @@ def add_images(project: ProjectFolder, paths: Iterable[PathLike], progress: Prog
     new = list(described)
     before = len(project.entries)
     _insert(project, new, notes)
-    return [f"Added {_images(max(len(project.entries) - before, 0))}.", *notes]
+    return [f"Added {counted(max(len(project.entries) - before, 0), 'image')}.", *notes]
 
 
 def import_masks(project: ProjectFolder, folder: PathLike, progress: Progress) -> list[str]:
@@ -139,7 +140,7 @@ def import_masks(project: ProjectFolder, folder: PathLike, progress: Progress) -
             changes[entry.id] = summary_of(labels) | _known(described, unless=entry)
     finally:
         project.update(changes)
-    return [f"Imported the masks of {_images(len(changes))}.", *notes]
+    return [f"Imported the masks of {counted(len(changes), 'image')}.", *notes]
 
 
 def apply_groups(project: ProjectFolder, path: PathLike) -> list[str]:
@@ -173,7 +174,7 @@ def relink(project: ProjectFolder, folder: PathLike, progress: Progress = no_pro
             break
     project.update(changes)
     return [
-        f"Found {_images(len(changes))}.",
+        f"Found {counted(len(changes), 'image')}.",
         *(f"{e.name} is still missing." for e in lost.values()),
         *notes,
     ]
@@ -191,7 +192,7 @@ def accept_changed(project: ProjectFolder, entries: Sequence[Entry]) -> list[str
     notes: list[str] = []
     changes = dict(_each(accept, entries, notes, no_progress))
     project.update(changes)
-    return [f"Accepted {_images(len(changes))}.", *notes]
+    return [f"Accepted {counted(len(changes), 'image')}.", *notes]
 
 
 def _describe(project: ProjectFolder, path: Path, name: str) -> Entry:
@@ -237,7 +238,7 @@ def _known(row: object, unless: Entry | None = None) -> dict[str, object]:
 
 
 def _table_name(project: ProjectFolder, entry: Entry) -> PathLike:
-    """A stored copy has a longer file name than the one that the user's table knows."""
+    """The name to look up in a table of groups: for a stored copy, that of the original."""
     path = next(iter(project.places(entry)), None)
     return entry.name if path is None or path.stem.endswith(entry.id[:8]) else path
 
@@ -259,7 +260,3 @@ def _each(
             notes.append(str(result))
         else:
             yield result
-
-
-def _images(count: int) -> str:
-    return f"{count:,} image{'' if count == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""A project as programs and the window use it: its folder, with importing and ground truth."""
+"""The public `Project`: a `ProjectFolder` that can also import images and give examples."""
 
 from collections.abc import Iterable
 
@@ -34,7 +34,7 @@ class Project(ProjectFolder):
         return import_masks(self, folder, progress)
 
     def examples(self, progress: Progress = no_progress) -> list[Example]:
-        """Everything that trains: strokes, finished fields and the finished areas of slides.
+        """The training examples: strokes, finished fields and the finished areas of slides.
 
         A field is one `Example`, and a slide one for each area. `load()` gives its boolean masks.
 

@@ -82,7 +82,7 @@ class ProjectFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other windows and threads from writing. It ends with a process that is killed."""
+        """Keep other windows and threads from writing. A killed process releases the lock."""
         from filelock import FileLock, Timeout
 
         if getattr(self._holder, "has_lock", False):
@@ -170,7 +170,7 @@ class ProjectFolder:
         return self._detector("detector.json")
 
     def previous_detector(self) -> "rois.Detector | None":
-        """The one that it replaced."""
+        """The detector that `set_detector` last replaced."""
         return self._detector("detector.previous.json")
 
     def set_detector(self, detector: "rois.Detector") -> None:
@@ -188,7 +188,7 @@ class ProjectFolder:
         return None
 
     def set_position(self, position: Position) -> None:
-        """Note where the user is. A folder that cannot be written only costs convenience."""
+        """Note where the user is. A failure to write is ignored."""
         with suppress(HistoLensError):
             write_bytes(self.folder / "position.json", position.to_bytes(), durable=False)
 

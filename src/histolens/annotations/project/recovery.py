@@ -10,7 +10,7 @@ from histolens.common.files import user_folder
 
 
 def recovery_folder() -> Path:
-    """It is an ordinary project."""
+    """The folder of recovered work, which is an ordinary project."""
     return user_folder() / "recovered"
 
 

@@ -1,4 +1,4 @@
-"""A rendering as the data of napari layers, which never makes the window wait."""
+"""Lazy multiscale layer data: a draft at once, then sharp tiles from a worker."""
 
 import math
 import threading
@@ -18,7 +18,7 @@ RGB = slice(None)
 
 
 class LazyPyramid:
-    """The levels of one rendering, or of each that replaces it."""
+    """The levels of a `Rendering`, shared by the layers that show its channels."""
 
     def __init__(self, rendering: Rendering) -> None:
         self.rendering = rendering

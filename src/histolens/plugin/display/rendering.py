@@ -93,7 +93,7 @@ class Rendering:
         return picture
 
     def exact(self, window: Window, channel: int | slice) -> np.ndarray:
-        """`window`, however long it takes."""
+        """The exact pixels of `window`, computed in the calling thread."""
         return self._compute(window)[..., channel]
 
     def _tiles_of(self, window: Window) -> list[Window]:

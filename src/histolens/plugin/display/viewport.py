@@ -1,4 +1,4 @@
-"""Between the canvas and the pixels of the current image."""
+"""Conversions between the canvas and the pixels of the current image."""
 
 from collections.abc import Callable, Iterator
 from itertools import product

@@ -5,9 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from napari.layers import Shapes
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from histolens.annotations import Annotation
+from histolens.annotations.labels.paint_buffer import PaintBuffer, window_for_view
+from histolens.annotations.labels.snapshot import Area, Snapshot
 from histolens.common.errors import HistoLensError
 from histolens.plugin.display.layers import Rank
 from histolens.plugin.jobs import Runner, call_soon
@@ -18,11 +21,12 @@ from histolens.plugin.labels.layer import (
     load_what_labels_need,
     press_callback,
 )
-from histolens.plugin.labels.paint_buffer import PaintBuffer, window_for_view
 from histolens.plugin.session import Session
 from histolens.slides import Window
 
-ROLE = "labels"
+ROLE, AREAS_ROLE = "labels", "reviewed areas"
+_FINISHED, _WAITING = "#003c1e", "#e65c00"
+_EDGE_FRACTION = 0.006
 _TOOL_SETTINGS = ("brush_size", "opacity", "contour", "selected_label", "mode")
 _LEFT, _RIGHT = 1, 2
 _LONG_STROKE_MS = 1000
@@ -31,7 +35,7 @@ _CAMERA_REST_MS = 80
 
 
 class LabelsCanvas(QObject):
-    """Owns the layer. On a slide, the layer covers the view and follows the camera."""
+    """Owns the labels layer, which on a slide follows the camera, and the areas' frames."""
 
     painted = Signal(bool)
     """Paint has gone into the annotation. False while the stroke goes on."""
@@ -46,7 +50,8 @@ class LabelsCanvas(QObject):
         self._buffer: PaintBuffer | None = None
         self._tool: dict[str, Any] = {}
         """The settings of the last layer, so that the brush stays in hand from image to image."""
-        self._is_drawing = self._is_pressed = self._stroke_has_step = False
+        self._is_drawing = self._is_pressed = False
+        self._framed: frozenset[Area] = frozenset()
         self._long_stroke = QTimer(self, interval=_LONG_STROKE_MS)
         self._long_stroke.timeout.connect(self._save_stroke_so_far)
         self._camera_rest = QTimer(self, singleShot=True, interval=_CAMERA_REST_MS)
@@ -85,7 +90,7 @@ class LabelsCanvas(QObject):
         self.tool_changed.emit()
 
     def detach(self) -> None:
-        """Take in any paint, and stop following the layer."""
+        """Commit any paint, and stop following the layer."""
         is_painting = self._is_painting()
         self.commit()
         if (layer := self.layer) is not None:
@@ -104,18 +109,13 @@ class LabelsCanvas(QObject):
         """Make whatever has been painted an edit of the annotation."""
         if self._buffer is None:
             return
-        history = self._buffer.annotation.history
         try:
-            changed = self._buffer.commit(
-                amend=self._stroke_has_step and history.next_undo == "edit"
-            )
+            has_changed = self._buffer.commit(is_final=is_final)
         except HistoLensError as error:
-            changed = False
+            has_changed = False
             self.complained.emit(str(error))
-        has_step = changed or self._stroke_has_step
-        self._stroke_has_step = has_step and not is_final
         self.redraw()
-        if has_step:
+        if has_changed:
             self.painted.emit(is_final)
 
     def redraw(self) -> None:
@@ -123,6 +123,27 @@ class LabelsCanvas(QObject):
         if self._buffer is not None and self._buffer.redraw() and self.layer is not None:
             with self._drawing():
                 self.layer.refresh(extent=False)
+
+    def frame_areas(self, snapshot: Snapshot | None) -> None:
+        """Frame each reviewed area: in orange until it is saved as ground truth, then in green."""
+        layers, before = self._session.layers, self._framed
+        self._framed = areas = snapshot.areas if snapshot else frozenset()
+        if snapshot is None or not areas:
+            layers.remove(AREAS_ROLE)
+        elif areas != before:
+            grid = snapshot.grid
+            if (layer := layers.get(AREAS_ROLE)) is None:
+                layer = Shapes(ndim=2, name="Reviewed areas", opacity=1, **layers.placement(grid))
+                layers.add(AREAS_ROLE, layer, grid, Rank.OUTLINE)
+            layers.move(AREAS_ROLE, grid)
+            layer.data = []
+            layer.add_rectangles(
+                [np.array([[w.top, w.left], [w.bottom, w.right]]) - 0.5 for w, _ in areas],
+                edge_width=[_EDGE_FRACTION * max(area.window.shape) for area in areas],
+                edge_color=[_FINISHED if area.is_finished else _WAITING for area in areas],
+                face_color="transparent",
+            )
+            layer.editable = False
 
     def follow_view(self) -> None:
         """Move the layer to the view, unless that would shift a stroke or polygon under way."""
@@ -138,7 +159,7 @@ class LabelsCanvas(QObject):
                 layer.fit_brush_outline()
 
     def drop_polygon(self) -> None:
-        """Forget an unfinished polygon. napari has no public way but a new layer."""
+        """Discard an unfinished polygon, by replacing the layer: napari has no call for it."""
         buffer, old = self._buffer, self.layer
         if buffer is not None and old is not None and old.polygon_corners:
             self.detach()

@@ -11,17 +11,15 @@ from qtpy.QtWidgets import QApplication
 from histolens import rois
 from histolens.annotations import Annotation, Project, State, load_labels
 from histolens.annotations.labels.annotation import Proposal
+from histolens.annotations.labels.history import Gesture
 from histolens.annotations.labels.label_files import MAX_GRID_SIDE
-from histolens.annotations.labels.snapshot import Area
 from histolens.annotations.labels.stamps import login_name
-from histolens.annotations.labels.tiles import SIDE
 from histolens.annotations.project import importing
-from histolens.annotations.project.document import Document
+from histolens.annotations.project.document import QUICK_CELLS, Document
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
 from histolens.plugin.controls.dialogs import ask_folder
 from histolens.plugin.jobs import Runner, WriteQueue, call_soon
-from histolens.plugin.labels import reviewed_areas
 from histolens.plugin.labels.canvas import LabelsCanvas
 from histolens.plugin.labels.layer import Labels
 from histolens.plugin.labels.saving import Saving
@@ -29,12 +27,9 @@ from histolens.plugin.preferences import recall, remember
 from histolens.plugin.session import Session
 from histolens.slides import Slide, Window
 
-_QUICK_CELLS = 3_000_000
-"""An edit of more would hold up the window, so it is made in the background."""
-
 
 class LabelsEditor(QObject):
-    """One for each session. Nothing is lost when its layer, or any widget, goes."""
+    """Connects the current image's `Document` to the canvas and to autosave."""
 
     edited = Signal()
     """The user has made a new hand edit. Undo and redo bring their proposal back themselves."""
@@ -58,7 +53,6 @@ class LabelsEditor(QObject):
         self.writes = WriteQueue(self)
         self.annotator: str = recall("annotator", login_name())
         self._proposer = Runner(self)
-        self._framed: frozenset[Area] = frozenset()
         self._announced: object = None
         self._last_source: object = None
         self._was_shown = self._is_loading = False
@@ -99,7 +93,11 @@ class LabelsEditor(QObject):
             self.document.annotation.annotator = self.annotator
 
     def propose(
-        self, detection: Proposal, detector_identity: str = "", amend: bool = False
+        self,
+        detection: Proposal,
+        detector: str = "",
+        amend: bool = False,
+        gesture: Gesture | None = None,
     ) -> None:
         """Show a detection wherever the user has not decided. See `Annotation.propose`."""
         if (document := self.document) is None:
@@ -107,56 +105,47 @@ class LabelsEditor(QObject):
         annotation = document.annotation
 
         def apply(_: object = None) -> None:
-            annotation.propose(detection, detector_identity, amend=amend)
+            annotation.propose(detection, detector, amend=amend, gesture=gesture)
             self.saving.request(document)
 
         self.show()
-        if detection.window.at(annotation.downsample).size > _QUICK_CELLS:
+        if detection.window.at(annotation.downsample).size > QUICK_CELLS:
             self._proposer.submit(apply, lambda _: self._announce(), interrupt=False)
         else:
             apply()
             self._announce()
 
-    def mark(
-        self, window: Window, mask: np.ndarray, state: State, amend: bool = False, source: str = ""
-    ) -> bool:
+    def mark(self, window: Window, mask: np.ndarray, state: State) -> None:
         """Set cells by hand. See `Annotation.mark`."""
-        return self._edit(lambda a: a.mark(window, mask, state, amend=amend, source=source), True)
-
-    def take_edits(self, before: Annotation, after: Annotation) -> bool:
-        """Take in hand edits that a worker made to a copy. See `Annotation.take_edits`."""
-        return self._edit(lambda annotation: annotation.take_edits(before, after), True)
+        if self._edit(lambda document: document.annotation.mark(window, mask, state)):
+            self.edited.emit()
 
     def undo(self) -> None:
-        self._edit(Annotation.undo)
+        self._edit(lambda document: document.annotation.undo())
 
     def redo(self) -> None:
-        self._edit(Annotation.redo)
+        self._edit(lambda document: document.annotation.redo())
 
     def review_view(self) -> None:
         """Mark the part of a slide that is on screen as reviewed."""
-        if self._edit(lambda annotation: annotation.review(self._session.visible_window())):
+        if self._edit(lambda document: document.annotation.review(self._session.visible_window())):
             self.said.emit("This area is reviewed. “Save as ground truth” accepts what it shows.")
 
     def reopen(self) -> None:
         """Let detection change a finished field, or the reviewed areas in view, again."""
-        if (document := self.document) is None:
-            return
-        slide, areas = document.slide, document.annotation.snapshot.areas
-        view = slide.window() if slide.is_field else self._session.visible_window()
-        if not any(area.window.clipped(view).size for area in areas):
-            self.warned.emit("No reviewed area is in view.")
-        else:
-            self._edit_many_tiles(lambda annotation: annotation.reopen(view))
+        if self._edit(lambda document: document.reopen(self._session.visible_window())):
+            self.changed.emit()
             self.said.emit("Reopened. Until it is saved again, only your own strokes train here.")
+        else:
+            self.warned.emit("No reviewed area is in view.")
 
     def save_ground_truth(self) -> None:
         """Accept what is shown and add the image to the project, asking for one if need be."""
         if self.document is None or not self._ensure_project() or self.document is None:
             return
         document, is_field = self.document, self.document.slide.is_field
-        document.join_project()
-        self._edit_many_tiles(lambda labels: labels.finish(labels.window if is_field else None))
+        self._edit(Document.save_as_ground_truth)
+        self.changed.emit()
         if not is_field and document.slide.path is None:
             self.writes.submit(partial(self._store_slide, document))
         if not (is_field or document.annotation.snapshot.areas):
@@ -194,11 +183,13 @@ class LabelsEditor(QObject):
             return by_hand
 
         def finish(by_hand: bool | None) -> None:
+            # The same image may have been opened again meanwhile.
+            self.sync()
             if document is self.document:
-                self._edit(lambda _: by_hand, by_hand=True)
-            else:
-                # The same image may have been opened again meanwhile.
-                self.sync()
+                self.show()
+                self._announce()
+                if by_hand:
+                    self.edited.emit()
             on_done()
 
         queue.submit(job, finish)
@@ -212,41 +203,25 @@ class LabelsEditor(QObject):
         """Wait until every edit has been saved, or has failed to be. Any thread may call this."""
         self.saving.flush()
 
-    def _edit(self, edit: Callable[[Annotation], object], by_hand: bool = False) -> bool:
+    def _edit(self, edit: Callable[[Document], object]) -> bool:
         if self.document is None:
             return False
         self.show()
         self.canvas.commit()
-        changed = bool(edit(self.document.annotation))
+        changed = bool(edit(self.document))
         self.sync()
         self._announce()
-        if changed and by_hand:
-            self.edited.emit()
         return changed
 
-    def _edit_many_tiles(self, edit: Callable[[Annotation], object]) -> None:
-        document = self.document
-        if (
-            document is not None
-            and len(document.annotation.snapshot.tiles) * SIDE**2 > _QUICK_CELLS
-        ):
-            self._edit(lambda _: document.defer(edit))
-            self.changed.emit()
-        else:
-            self._edit(edit)
-
     def _announce(self) -> None:
-        """Bring the layers, and whoever listens, up to date."""
-        snapshot = self.document.annotation.snapshot if self.document else None
-        if snapshot is self._announced:
-            return
-        self._announced = snapshot
-        if self.document is not None and snapshot is not None:
+        """Redraw the layers and emit `changed`, if the labels have changed."""
+        document = self.document
+        snapshot = document.annotation.snapshot if document else None
+        if snapshot is not self._announced:
+            self._announced = snapshot
             self.canvas.redraw()
-            if not self.document.slide.is_field and snapshot.areas != self._framed:
-                self._framed = snapshot.areas
-                reviewed_areas.show_reviewed_areas(self._session.layers, snapshot)
-        self.changed.emit()
+            self.canvas.frame_areas(None if document and document.slide.is_field else snapshot)
+            self.changed.emit()
 
     def _store_slide(self, document: Document, progress: Progress) -> None:
         self.flush()
@@ -294,8 +269,7 @@ class LabelsEditor(QObject):
             self.canvas.detach()
             if not self.document.is_saved:
                 self.sync()
-            self._session.layers.remove(reviewed_areas.ROLE)
-            self.document, self._framed = None, frozenset()
+            self.document = None
             self._announce()
 
     def _downsample_for(self, slide: Slide) -> float:

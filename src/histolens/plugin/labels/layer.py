@@ -10,6 +10,7 @@ import numpy as np
 from napari.utils.colormaps import DirectLabelColormap, label_colormap
 from napari.utils.events import Event
 
+from histolens.annotations.labels.paint_buffer import WET, wet_value
 from histolens.annotations.labels.states import State
 
 NAME = "ROI labels"
@@ -26,23 +27,9 @@ COLOURS = {
 """They differ in lightness too, for colour-blind users. Yellow over pink would look like DAB."""
 _MEANINGS = ("Unmarked", "ROI", "Not ROI", "Proposed ROI", "Ignored")
 
-_WET = 128
-"""Added to a value while it is being painted. napari skips cells that already have the brush's
-value, but erasing an unmarked cell is an edit, and so is painting an overview cell that only looks
-uniform."""
-
-VALUE_OF_STATE = np.arange(256, dtype=np.uint8)
-VALUE_OF_STATE[[State.ACCEPTED, State.ERASED]] = State.ROI, State.UNMARKED
-
-STATE_OF_PAINT = np.full(256, State.ROI, np.uint8)
-"""What the user means by putting each value in the layer. Any label of their own is ROI."""
-STATE_OF_PAINT[[0, _WET + State.ERASED]] = State.ERASED
-STATE_OF_PAINT[[State.NOT_ROI, _WET + State.NOT_ROI]] = State.NOT_ROI
-STATE_OF_PAINT[[State.IGNORED, _WET + State.IGNORED]] = State.IGNORED
-
 
 def load_what_labels_need() -> None:
-    """napari imports these for its first labels layer, which would freeze the window."""
+    """Import in advance what napari needs for its first labels layer, to spare the window."""
     import_module("pandas")
     label_colormap()
 
@@ -52,8 +39,8 @@ class Labels(napari.layers.Labels):
     """Adds the events `stroke` (a tool has finished painting), `undo` and `redo`."""
 
     def __init__(self, data: np.ndarray, **placement: Any) -> None:
-        colours = {None: COLOURS[State.ROI], 0: "transparent", _WET + State.ERASED: "transparent"}
-        colours |= {int(s) + wet: colour for s, colour in COLOURS.items() for wet in (0, _WET)}
+        colours = {None: COLOURS[State.ROI], 0: "transparent", WET + State.ERASED: "transparent"}
+        colours |= {int(s) + wet: colour for s, colour in COLOURS.items() for wet in (0, WET)}
         super().__init__(
             data,
             name=NAME,
@@ -96,18 +83,18 @@ class Labels(napari.layers.Labels):
         self.events.redo()
 
     def fit_brush_outline(self) -> None:
-        """napari sizes the outline when the brush size is set, but not when the scale changes."""
+        """Resize the brush's outline, which napari does not do when the layer's scale changes."""
         self.brush_size = self.brush_size
 
     def _wet(self, label: int) -> int:
         # With "preserve labels", napari recognises the eraser by its value.
         if label == 0 and self.preserve_labels:
             return 0
-        return _WET + int(STATE_OF_PAINT[label if 0 <= label < _WET else State.ROI])
+        return wet_value(label)
 
     @contextmanager
     def _tool(self) -> Iterator[None]:
-        """Outside a drag, napari announces a stroke before it has painted it."""
+        """Delay `stroke` until the tool returns: outside a drag, napari reports paint too early."""
         self.is_wet = True
         self._tools_at_work += 1
         try:

@@ -25,7 +25,7 @@ _CAMERA_REST_MS = 700
 
 
 class Navigator(QObject):
-    """One for each session, so that its keys work while the panel is closed."""
+    """Opens the project's images. It belongs to the session, so its keys work without a panel."""
 
     moved = Signal()
     said = Signal(str)
@@ -184,7 +184,7 @@ class Navigator(QObject):
             self._session.go_to(view, fill=1.0)
 
     def _follow_document(self) -> None:
-        """The image may have been opened some other way, or have just joined the project."""
+        """Select and bookmark an image that was opened directly, or has just joined the project."""
         entry = self._editor.document.entry if self._editor.document else None
         if entry is not None and self._current_id is None:
             self._current_id = entry.id

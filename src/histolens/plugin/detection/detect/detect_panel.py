@@ -27,7 +27,7 @@ _LEARNS_KEY = "live learning"
 
 
 class DetectPanel(QWidget):
-    """Reports to `status`, which stays in sight on every tab."""
+    """The Detect buttons, sliders, maps and brushes. It reports to the dock's `status` line."""
 
     def __init__(self, session: Session, status: StatusLine) -> None:
         super().__init__()

@@ -1,7 +1,8 @@
-"""What has been computed for one area, so that a slider or a stroke repeats as little as it can."""
+"""The cached maps of detected areas, and which area a slider move or a stroke updates."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,7 +33,7 @@ class DetectedArea:
 
     @property
     def has_maps(self) -> bool:
-        """Whether the slow part has been done."""
+        """Whether the maps have been computed, so that `detect` is quick."""
         return self._analysis is not None or self._taught is not None
 
     def covers(self, window: Window) -> bool:
@@ -69,3 +70,33 @@ class DetectedArea:
         detection = self._learner.update(truth, detector.settings)
         self._taught = marks, detection.analysis
         return detection
+
+
+@dataclass
+class DetectedAreas:
+    """The areas of one image and detector."""
+
+    asked: DetectedArea | None = None
+    """The one in which the user asked for ROIs."""
+    nearby: DetectedArea | None = None
+    """A smaller one around the view, if `asked` is too large or elsewhere."""
+
+    def for_sliders(
+        self, slide: Slide, view: Window, detector: Detector, is_detecting: bool
+    ) -> DetectedArea | None:
+        """The area to update with new settings. A cancelled detection is not started again."""
+        if self.nearby and self.nearby.covers(view):
+            return self.nearby
+        if self.asked and (self.asked.has_maps or is_detecting):
+            return self.asked
+        return self.for_strokes(slide, view, detector)
+
+    def for_strokes(self, slide: Slide, view: Window, detector: Detector) -> DetectedArea | None:
+        """An area that covers `view` and is small enough for live learning, if there is one."""
+        windows = (slide.window(), view.padded(max(view.shape) // 4), view)
+        fresh = (DetectedArea(slide, window, detector) for window in windows)
+        for area in (self.nearby, self.asked, *fresh):
+            if area and area.is_live and view.size and area.covers(view):
+                self.nearby = None if area is self.asked else area
+                return area
+        return None

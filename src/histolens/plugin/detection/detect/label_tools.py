@@ -168,8 +168,8 @@ class LabelTools(QWidget):
         for control in (*self.tools.values(), self.brush_size, self._save, self._versions):
             set_available(control, no_image)
         history = document.annotation.history if document else None
-        set_available(self._undo, "" if history and history.next_undo else "Nothing to undo.")
-        set_available(self._redo, "" if history and history.next_redo else "Nothing to redo.")
+        set_available(self._undo, "" if history and history.last_step else "Nothing to undo.")
+        set_available(self._redo, "" if history and history.can_redo else "Nothing to redo.")
         self._review.setVisible(document is not None and not document.slide.is_field)
         has_areas = document is not None and document.annotation.snapshot.areas
         set_available(self._reopen, "" if has_areas else "Nothing here is ground truth yet.")

@@ -33,7 +33,7 @@ _FIELD_FILTER = f"{_SLIDE_FILTER};;PNG mask (*.png)"
 
 
 class ExchangePanel(QWidget):
-    """A file read here, or opened from napari's File menu, waits for a choice of classes."""
+    """Export buttons, and a choice of classes for a file read here or from napari's File menu."""
 
     offered = Signal()
     """Classes are waiting to be ticked, so the panel should come into sight."""
@@ -102,7 +102,7 @@ class ExchangePanel(QWidget):
             )
 
     def _keep_preview(self) -> None:
-        """The layer that shows the file now holds the user's own strokes, so it must stay."""
+        """Keep the file's layer after the import, since the user has painted on it."""
         self._preview = None
 
     def _offer(self, name: str, outlines: Outlines) -> None:

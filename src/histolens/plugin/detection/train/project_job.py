@@ -22,7 +22,7 @@ NO_PROJECT = "Save an image as ground truth first, or open a project."
 
 
 class ProjectJob(QWidget):
-    """Has a status line of its own, so that cancelling a detection does not cancel it."""
+    """A start button and a status line of its own, whose Cancel stops only this panel's job."""
 
     def __init__(self, session: Session, features: FeaturesChooser, start: QPushButton) -> None:
         super().__init__()

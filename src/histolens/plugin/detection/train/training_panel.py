@@ -97,7 +97,7 @@ class TrainingPanel(ProjectJob):
             self._choice.use(self._choice.previous, self.session.project.value)
 
     def _follow_features(self) -> None:
-        """An untrained detector is swapped at once, so the published method can be tried as is."""
+        """Replace an untrained detector by the built-in one for the chosen features."""
         detector = self._choice.value
         if detector is not None and not detector.is_trained:
             self._reader.cancel()
@@ -105,7 +105,7 @@ class TrainingPanel(ProjectJob):
                 self._use_builtin()
 
     def _builtin_features(self) -> str:
-        """Until it is trained, a deep detector is the standard one."""
+        """The chosen features, except that deep ones have no built-in detector."""
         return "published" if self.features.features == "published" else "standard"
 
     def _use_builtin(self) -> None:
@@ -140,7 +140,7 @@ def _usable_detector(path: Path) -> Detector:
 
 
 def _doubt_about(detector: Detector) -> str:
-    """Bad news in words, for someone who does not read Dice."""
+    """A warning in plain words if the held-out result is poor, or nothing."""
     if (tested := detector.held_out) is None:
         return ""
     is_worse = round(tested.dice, 2) < round(tested.previous_dice or 0, 2)

@@ -5,15 +5,34 @@ import math
 import cv2
 import numpy as np
 
-from histolens.annotations import Annotation, State
-from histolens.annotations.labels.states import BY_HAND
-from histolens.plugin.labels.layer import STATE_OF_PAINT, VALUE_OF_STATE
+from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.labels.history import Gesture
+from histolens.annotations.labels.states import BY_HAND, State
 from histolens.slides import Window
+
+WET = 128
+"""Added to a value while it is being painted. napari skips cells that already have the brush's
+value, but erasing an unmarked cell is an edit, and so is painting an overview cell that only looks
+uniform."""
+
+_VALUE_OF_STATE = np.arange(256, dtype=np.uint8)
+_VALUE_OF_STATE[[State.ACCEPTED, State.ERASED]] = State.ROI, State.UNMARKED
+
+_STATE_OF_PAINT = np.full(256, State.ROI, np.uint8)
+"""What the user means by putting each value in the layer. Any label of their own is ROI."""
+_STATE_OF_PAINT[[0, WET + State.ERASED]] = State.ERASED
+_STATE_OF_PAINT[[State.NOT_ROI, WET + State.NOT_ROI]] = State.NOT_ROI
+_STATE_OF_PAINT[[State.IGNORED, WET + State.IGNORED]] = State.IGNORED
 
 _WHOLE_CELLS = 3072 * 3072
 """A slide whose grid is no larger is shown whole, as a field is."""
 _VIEW_CELLS = 1400
 """At most this many cells span the view, which is about one for each pixel of a screen."""
+
+
+def wet_value(label: int) -> int:
+    """The value that a brush with this label leaves in the array until it is committed."""
+    return WET + int(_STATE_OF_PAINT[label if 0 <= label < WET else State.ROI])
 
 
 def window_for_view(grid: Window, view: Window, current: Window | None) -> Window:
@@ -35,8 +54,10 @@ class PaintBuffer:
     def __init__(self, annotation: Annotation, window: Window) -> None:
         self.annotation, self.window = annotation, window
         self._snapshot = annotation.snapshot
-        self._drawn = cv2.LUT(self._snapshot.states(window), VALUE_OF_STATE)
+        self._drawn = cv2.LUT(self._snapshot.states(window), _VALUE_OF_STATE)
         self._held_back: list[Window] = []
+        self._stroke: Gesture | None = None
+        """The stroke under way, once a part of it has changed the annotation."""
         self.data = self._drawn.copy()
 
     def painted_part(self) -> Window | None:
@@ -62,23 +83,25 @@ class PaintBuffer:
             self.window.downsample,
         )
 
-    def commit(self, *, amend: bool) -> bool:
-        """Make new paint one hand edit of the annotation. False if that changed nothing."""
-        part = self.painted_part()
-        if part is None:
-            return False
-        cells = part.slices_in(self.window)
-        painted = self.data[cells] != self._drawn[cells]
-        meant = cv2.LUT(self.data[cells], STATE_OF_PAINT)
-        changed = False
-        try:
-            for state in BY_HAND:
-                if (mask := painted & (meant == state)).any():
-                    changed |= self.annotation.mark(part, mask, state, amend=amend or changed)
-        finally:
+    def commit(self, *, is_final: bool = True) -> bool:
+        """Make new paint a hand edit, and return whether this stroke has changed anything.
+
+        All commits up to the next final one are one stroke, and one undo step.
+        """
+        stroke = self._stroke or Gesture()
+        has_changed, self._stroke = self._stroke is not None, None
+        if (part := self.painted_part()) is not None:
+            cells = part.slices_in(self.window)
+            painted = self.data[cells] != self._drawn[cells]
+            meant = cv2.LUT(self.data[cells], _STATE_OF_PAINT)
             self.data[cells] = self._drawn[cells]
             self._held_back.append(part)
-        return changed
+            for state in BY_HAND:
+                if (mask := painted & (meant == state)).any():
+                    has_changed |= self.annotation.mark(part, mask, state, gesture=stroke)
+        if has_changed and not is_final:
+            self._stroke = stroke
+        return has_changed
 
     def redraw(self) -> bool:
         """Show the annotation's changes, except under a stroke that is still being painted."""
@@ -99,7 +122,7 @@ class PaintBuffer:
             self.window.downsample,
         )
         cells = part.slices_in(self.window)
-        values = cv2.LUT(snapshot.states(part), VALUE_OF_STATE)
+        values = cv2.LUT(snapshot.states(part), _VALUE_OF_STATE)
         dry = self.data[cells] == self._drawn[cells]
         if dry.all():
             self.data[cells] = self._drawn[cells] = values
