@@ -1,6 +1,7 @@
 """A pathologist's first sitting, all by mouse, on real fields."""
 
 import csv
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.normalization.normalization_widget import NormalizationWidget
 from histolens.plugin.separation.separation_widget import SeparationWidget
 from histolens.rois.attention.energy import ErrorCosts
+from histolens.rois.learn import training
 from histolens.rois.metrics import Agreement
 from tests.data import DATA, needs_data
 from tests.plugin.driving import drag
@@ -111,13 +113,23 @@ def test_the_whole_loop(viewer, session, user, tmp_path):
     np.testing.assert_array_equal(source.data, pixels)
 
     bring_forward(user, detection, "Train")
+    tune_weights = Mock(wraps=training.tune_weights)
+    user.monkeypatch.setattr(training, "tune_weights", tune_weights)
     user.click(detection.training, "Train")
     project = hl.Project.open(tmp_path)
     assert [entry.name for entry in project.entries] == list(saved)
     for entry in project.entries:
         np.testing.assert_array_equal(project.annotation(entry).roi(), saved[entry.name])
     regions, weights = detection.training.energies.values()
-    assert regions[-1] < regions[0] and weights[-1] <= weights[0]
+    assert regions[-1] < regions[0]
+    # The plot shows the lowest energy so far, so measure the saved settings on the held-out crops.
+    crops, untuned, _ = tune_weights.call_args.args
+    at_start, at_end = (
+        sum(crop.costs.villegas_marichal(crop.decider.marked(settings)) for crop in crops)
+        for settings in (untuned, project.detector().settings)
+    )
+    assert weights[0] == pytest.approx(at_start / len(crops))
+    assert at_end <= at_start and (at_end < at_start) == (weights[-1] < weights[0])
     assert energy_of(project.detector(), saved) < energy_of(hl.Detector.builtin(), saved)
 
     bring_forward(user, detection, "Detect")

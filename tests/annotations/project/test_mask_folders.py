@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageFilter
 
 from histolens import HistoLensError
-from histolens.annotations.project.mask_folders import decode_mask, is_mask_folder, pair_masks
+from histolens.annotations.project.mask_folders import decode_mask, pair_masks
 from tests.data import DATA, needs_data
 
 SHAPE = (32, 48)
@@ -103,12 +103,12 @@ def test_a_mask_of_the_wrong_size_is_refused_by_name(tmp_path):
 )
 def test_layouts(tmp_path, image, mask):
     save(tmp_path, {image: None})
-    assert not is_mask_folder(tmp_path)
+    with pytest.raises(HistoLensError, match="mask"):
+        pair_masks(tmp_path)
     save(tmp_path, {mask: None})
     found = pair_masks(tmp_path)
     assert [(pair.name, pair.mask) for pair in found.pairs] == [(image, tmp_path / mask)]
     assert found.notes == []
-    assert is_mask_folder(tmp_path)
 
 
 def test_whatever_has_no_clear_partner_is_named(tmp_path):

@@ -6,9 +6,13 @@ import pytest
 
 from histolens import Cancelled, HistoLensError, Window, open_image, train_detector
 from histolens.rois import Detector, Example, GroundTruth, TrainingSet, evaluate, train_on_examples
+from histolens.rois.attention.energy import ErrorCosts, MezarisEnergy
+from histolens.rois.attention.regions import Regions
+from histolens.rois.detection_settings import DetectionSettings
 from histolens.rois.examples import examples_from_arrays
 from histolens.rois.learn import samples
 from histolens.rois.learn.tuning import REGIONS_STAGE, WEIGHTS_STAGE
+from histolens.slides.geometry import resampled_mask
 from tests.data import needs_data
 from tests.rois.detectors import dice, example, phantom, trained
 from tests.rois.fields import load_fields, train
@@ -110,11 +114,31 @@ def test_what_is_kept_of_the_examples_has_a_fixed_budget():
         assert len({at % 40 for at, side in enumerate(sides) if side}) == min(count, 40)
 
 
+def mezaris(detector, settings, fields):
+    total = 0
+    for field in fields:
+        found = detector.with_settings(settings).detect(field.image).small
+        whole = Window.whole(field.roi.shape)
+        truth = [resampled_mask(mask, whole, found.window) for mask in (field.roi, field.known)]
+        labels = np.unique(found.regions, return_inverse=True)[1].reshape(found.window.shape)
+        total += MezarisEnergy(*truth, found.window.downsample)(Regions(labels))
+    return total
+
+
+def villegas(detector, settings, fields):
+    detect = detector.with_settings(settings).detect
+    return sum(
+        ErrorCosts.of(field.roi, field.known).villegas_marichal(detect(field.image).mask)
+        for field in fields
+    )
+
+
 @needs_data
 def test_both_searches_lower_their_energy_on_real_fields():
     energies, fractions = [], []
-    train(
-        load_fields("glas", 12),
+    fields = load_fields("glas", 12)
+    detector = train(
+        fields,
         "published",
         on_energy=lambda *point: energies.append(point),
         progress=lambda fraction, _: fractions.append(fraction),
@@ -123,8 +147,12 @@ def test_both_searches_lower_their_energy_on_real_fields():
         name: [at[1] for at in points] for name, points in groupby(energies, lambda at: at[0])
     }
     assert list(stages) == [REGIONS_STAGE, WEIGHTS_STAGE]
-    for values in stages.values():
-        assert values == sorted(values, reverse=True) and values[-1] < values[0]
+    assert all(values[-1] < values[0] for values in stages.values())
+    # The search reports its lowest energy so far, so measure what it returned as well.
+    start, tuned = DetectionSettings.default("published"), detector.settings
+    equal_weights = tuned.changed(weights=start.weights)
+    assert mezaris(detector, tuned, fields) < mezaris(detector, start, fields)
+    assert villegas(detector, tuned, fields) < villegas(detector, equal_weights, fields)
     assert (np.diff(fractions) > -1e-9).all() and fractions[-1] <= 1
 
 

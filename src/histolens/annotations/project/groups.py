@@ -27,7 +27,7 @@ _UNKNOWN = frozenset(
 
 
 class NoGroupColumnsError(HistoLensError):
-    """The table is about something else."""
+    """The table has no columns of images and groups."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class GroupTable:
     def _best(
         self, image: "_Name", candidates: list[tuple["_Name", GroupRow]]
     ) -> tuple[GroupRow | None, bool]:
-        """The row most like `image`, and whether nothing in it speaks against the image."""
+        """The row most like `image`, and whether no part of its name contradicts the image's."""
         if not candidates:
             return None, False
         likeness = {row: image.likeness(name) for name, row in candidates}
@@ -97,7 +97,7 @@ class GroupTable:
 
 @dataclass(frozen=True)
 class _Name:
-    """An image's name, without what varies between the people and systems that write it."""
+    """An image's name in a normal form, so that different spellings compare equal."""
 
     folders: tuple[str, ...]
     stem: str
@@ -123,7 +123,7 @@ class _Name:
 
 
 class _Likeness(NamedTuple):
-    """How well a row's name fits an image, with what matters most first."""
+    """How well a row's name fits an image, in order of importance."""
 
     stem: bool
     shared_folders: int

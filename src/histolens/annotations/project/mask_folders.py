@@ -50,11 +50,6 @@ class MaskFolder:
     notes: list[str]
 
 
-def is_mask_folder(folder: PathLike) -> bool:
-    """Whether `folder` holds images with masks, in a layout that `pair_masks` knows."""
-    return Path(folder).is_dir() and bool(_match(Path(folder), []))
-
-
 def pair_masks(
     folder: PathLike, ignore: int | None = None, progress: Progress = no_progress
 ) -> MaskFolder:
@@ -140,7 +135,7 @@ def _match(folder: Path, notes: list[str]) -> dict[Path, Path]:
 
 
 def _without_suffix(name: str) -> str:
-    """Also takes two off, as in "field.jpg.png" and "field.ome.tif"."""
+    """The name without its image extensions, even in "field.jpg.png" and "field.ome.tif"."""
     while (path := PurePosixPath(name)).suffix in (*slides.IMAGE_SUFFIXES, ".ome"):
         name = path.stem
     return name
@@ -162,7 +157,7 @@ def _group_rows(folder: Path, images: list[Path], notes: list[str]) -> list[Grou
 
 
 def _ignore_values(masks: list[Path], notes: list[str], progress: Progress) -> list[int | None]:
-    """Each mask's ignore value. Other masks settle it for one that shows only that value."""
+    """Each mask's ignore value. For a mask that holds only that value, the others decide."""
     found: list[frozenset[int]] = []
     for values in thread_map(_values_in, masks):
         progress(len(found) / len(masks), "Reading the masks")

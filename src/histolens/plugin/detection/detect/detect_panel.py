@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from qtpy.QtWidgets import QCheckBox, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QCheckBox, QWidget
 
-from histolens.plugin.controls.basic import button, row, set_available
+from histolens.plugin.controls.basic import button, row, set_available, stack
 from histolens.plugin.controls.pick_button import PickButton
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.detection.detect.detection_sliders import DetectionSliders
@@ -68,14 +68,11 @@ class DetectPanel(QWidget):
 
         actions = row(whole, in_view)
         actions.layout().setStretch(0, 1)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(4)
-        for part in (
+        stack(
+            self,
             *(actions, self.stepper, self.maps, self.sliders.main),
             *(row(region, self.learning), self.tools, self.sliders.advanced),
-        ):
-            layout.addWidget(part)
+        )
 
         for worker in (self.proposals.runner, self.clicks.writes, self.maps.runner):
             status.watch(worker)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QPushButton, QWidget
 
 from histolens.annotations import State
 from histolens.annotations.project.document import Document
@@ -12,6 +12,7 @@ from histolens.plugin.controls.basic import (
     button,
     row,
     set_available,
+    stack,
     text_label,
 )
 from histolens.plugin.controls.forms import ParameterSlider
@@ -79,10 +80,8 @@ class LabelTools(QWidget):
         self.saved, self.status = text_label(), StatusLine()
         self.trouble = StatusLine()
         roi, not_roi, eraser, polygon, move = self.tools.values()
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(4)
-        for part in (
+        stack(
+            self,
             row(roi, not_roi, eraser),
             row(polygon, move, self._undo, self._redo),
             self.brush_size,
@@ -94,8 +93,7 @@ class LabelTools(QWidget):
             self.saved,
             self.trouble,
             self.status,
-        ):
-            layout.addWidget(part)
+        )
         self.status.watch(editor.writes)
         self.brush_size.changed.connect(self._set_brush_size)
         editor.said.connect(self.status.say)

@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 from napari.utils import Colormap
 from qtpy.QtCore import Qt, QTimer
-from qtpy.QtWidgets import QHBoxLayout, QLabel, QWidget
+from qtpy.QtWidgets import QLabel, QWidget
 
-from histolens.plugin.controls.basic import combo_box, tooltip
+from histolens.plugin.controls.basic import combo_box, stack, tooltip
 from histolens.plugin.display.layers import ROLE_KEY
 from histolens.plugin.jobs import Runner
 from histolens.plugin.preferences import recall, remember
@@ -70,10 +70,7 @@ class MapChooser(QWidget):
             self.choices.addItem(name.capitalize(), name)
             self.choices.setItemData(index, tooltip(meaning), Qt.ItemDataRole.ToolTipRole)
         self.choose(recall(_KEY, NO_MAP))
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(QLabel("Map"))
-        layout.addWidget(self.choices)
+        stack(self, QLabel("Map"), self.choices, across=True)
         # napari takes a while over each layer, so they are drawn in separate turns of its loop.
         self._next_turn = QTimer(self, singleShot=True)
         self._next_turn.timeout.connect(self._draw_one)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QHBoxLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
 from histolens.annotations.labels.history import Step
 from histolens.common.wording import counted
-from histolens.plugin.controls.basic import button, text_label
+from histolens.plugin.controls.basic import button, stack, text_label
 from histolens.plugin.jobs import Runner
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.session import Session
@@ -38,11 +38,8 @@ class RoiStepper(QWidget):
             button("Previous ROI", lambda: self._step(-1), "Go to the ROI ranked before this one."),
             button("Next ROI", lambda: self._step(1), "Go through the ROIs, most salient first."),
         )
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self._buttons[0])
-        layout.addWidget(self.label, 1)
-        layout.addWidget(self._buttons[1])
+        stack(self, self._buttons[0], self.label, self._buttons[1], across=True)
+        self.layout().setStretch(1, 1)
         session.image_changing.connect(self._forget)
         self._editor.changed.connect(self._show)
         self._forget()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QVBoxLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
 import histolens.annotations
 from histolens.annotations import exchange
@@ -15,7 +15,7 @@ from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
 from histolens.common.wording import counted, listed
 from histolens.plugin.annotation_io import OPENED_KEY
-from histolens.plugin.controls.basic import button, column, row, set_available, text_label
+from histolens.plugin.controls.basic import button, column, row, set_available, stack, text_label
 from histolens.plugin.controls.dialogs import ask_file, ask_folder, ask_save_path
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.detection.export.class_chooser import ClassChooser
@@ -62,11 +62,8 @@ class ExchangePanel(QWidget):
         self._choice = column(
             self._question, self.classes, row(self.add_button, button("Dismiss", self._dismiss))
         )
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
         others = row(self._export_all, self.import_button)
-        for widget in (self.export_button, others, self._choice, self.status):
-            layout.addWidget(widget)
+        stack(self, self.export_button, others, self._choice, self.status)
 
         session.project.changed.connect(self._refresh)
         self.classes.itemChanged.connect(self._refresh)

@@ -12,7 +12,6 @@ from qtpy.QtWidgets import (
     QLabel,
     QLineEdit,
     QListView,
-    QVBoxLayout,
     QWidget,
 )
 
@@ -28,6 +27,7 @@ from histolens.plugin.controls.basic import (
     fold,
     row,
     set_available,
+    stack,
     text_label,
 )
 from histolens.plugin.controls.dialogs import (
@@ -88,10 +88,8 @@ class ProjectPanel(QWidget):
             "All work is in projects",
             "Images that you labelled outside any project.",
         )
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(4)
-        for part in (
+        stack(
+            self,
             self.summary,
             row(
                 button("New project…", partial(self._choose_project, Project.create)),
@@ -105,8 +103,7 @@ class ProjectPanel(QWidget):
                 row(QLabel("Your name"), self.annotator),
                 self._details,
             ),
-        ):
-            layout.addWidget(part)
+        )
         navigator.said.connect(self.status.say)
         navigator.moved.connect(self._select_current)
         session.project_writes.busy_changed.connect(self._on_busy_changed)

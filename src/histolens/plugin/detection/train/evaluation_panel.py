@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QLabel
 from histolens import rois
 from histolens.common.files import new_folder
 from histolens.common.progress import Progress
-from histolens.plugin.controls.basic import button, row, tooltip
+from histolens.plugin.controls.basic import button, row, stack, tooltip
 from histolens.plugin.detection.train.features_chooser import FeaturesChooser
 from histolens.plugin.detection.train.project_job import ProjectJob
 from histolens.plugin.session import Session
@@ -35,7 +35,7 @@ class EvaluationPanel(ProjectJob):
         self.table.setTextFormat(Qt.TextFormat.RichText)
         self.table.setWordWrap(True)
         self.table.setToolTip(tooltip("On patients not trained on. “All” is marking everything."))
-        self.add(row(self.start_button, self._open_button), self.status, self.table)
+        stack(self, row(self.start_button, self._open_button), self.status, self.table)
         self._clear()
         session.project.changed.connect(self._clear)
 

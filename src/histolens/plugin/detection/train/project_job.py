@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from qtpy.QtWidgets import QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QPushButton, QWidget
 
 from histolens.common.progress import Progress, stage
 from histolens.plugin.controls.basic import set_available
@@ -30,15 +30,9 @@ class ProjectJob(QWidget):
         self.status = StatusLine()
         self.runner = self.status.watch(Runner(self))
         self.writes = self.status.watch(WriteQueue(self))
-        QVBoxLayout(self).setContentsMargins(0, 0, 0, 0)
         for signal in (session.project.changed, features.changed, self.runner.busy_changed):
             signal.connect(self._offer_start)
         self._offer_start()
-
-    def add(self, *widgets: QWidget) -> None:
-        """Append to the panel."""
-        for widget in widgets:
-            self.layout().addWidget(widget)
 
     def run(
         self, job: Callable[[list[Example], Progress], Any], on_result: Callable[[Any], None]

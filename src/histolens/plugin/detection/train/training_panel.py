@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from histolens import rois
 from histolens.common.errors import HistoLensError
-from histolens.plugin.controls.basic import button, row, set_available, text_label, tooltip
+from histolens.plugin.controls.basic import button, row, set_available, stack, text_label, tooltip
 from histolens.plugin.controls.dialogs import ask_file, ask_save_path
 from histolens.plugin.controls.plots import Plot
 from histolens.plugin.detection.train.features_chooser import FeaturesChooser
@@ -53,8 +53,8 @@ class TrainingPanel(ProjectJob):
             self._save_button,
             button("Load…", self._load, "Use a detector from a file."),
         )
-        self.add(self.features, self.start_button, self._hint, *self.plots, self.status)
-        self.add(self.description, others)
+        training = (self.features, self.start_button, self._hint, *self.plots, self.status)
+        stack(self, *training, self.description, others, spacing=6)
         self.features.changed.connect(self._follow_features)
         self._choice.replaced.connect(self._refresh)
         session.project.changed.connect(self._refresh)
