@@ -15,3 +15,5 @@ from .slides import write_image as write_image
 from .stains import StainModel as StainModel
 from .stains import fit_stains as fit_stains
 from .stains import normalize as normalize
+from .tissue import TissueMap as TissueMap
+from .tissue import map_tissue as map_tissue

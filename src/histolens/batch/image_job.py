@@ -100,7 +100,7 @@ def _run(job: Job) -> Fresh | OutputRecord:
         model = job.shared_model or fit_with_settings(slide, settings, stage(progress, 0, 0.02))
         if job.task == "detect" and model.other_stain_set:
             model = fit_stains(slide, model.other_stain_set)
-        preview = Thumbnail(slide, model)
+        preview = Thumbnail(slide)
         work = Work(slide, model, recipe, preview, output, stage(progress, 0.02, 1))
         findings, picture = RUN[job.task](work)
     outputs = {ending: fingerprint(staged_path(job.stem, ending)) for ending in endings}

@@ -5,7 +5,7 @@ import numpy as np
 
 from histolens.batch.outputs.record import Colour
 from histolens.slides import Slide, TileOperation
-from histolens.stains import StainModel, tissue_mask
+from histolens.tissue import Kind, map_tissue
 
 MIN_TISSUE_FRACTION = 0.02
 
@@ -17,15 +17,15 @@ _OUTLINE = (0, 255, 170)
 class Thumbnail:
     """An image at the size of a thumbnail, on which a task shows what it did."""
 
-    def __init__(self, slide: Slide, model: StainModel) -> None:
-        self._window = slide.overview(_LONGEST_SIDE)
+    def __init__(self, slide: Slide) -> None:
+        self._slide, self._window = slide, slide.overview(_LONGEST_SIDE)
         self.original = np.ascontiguousarray(slide.read(self._window))
-        self._tissue = tissue_mask(self.original, model)
+        self._tissue = map_tissue(slide).labels_in(self._window) == Kind.TISSUE
         self.tissue_fraction = np.count_nonzero(self._tissue) / self._tissue.size
 
     def after(self, operation: TileOperation) -> np.ndarray:
         """The thumbnail as `operation` leaves it."""
-        return np.ascontiguousarray(operation.function(self.original, self._window.downsample))
+        return np.ascontiguousarray(self._slide.apply(operation, self._window))
 
     def outlined(self, mask: np.ndarray) -> np.ndarray:
         """The thumbnail with the borders of a mask of any size, and paler outside it."""

@@ -6,9 +6,9 @@ from typing import Self
 import cv2
 import numpy as np
 
-from histolens.stains.density import optical_density
 from histolens.stains.sets import STANDARD_SETS
-from histolens.stains.vectors import PURE_WHITE, completed, unit
+from histolens.stains.vectors import completed, unit
+from histolens.tissue.density import PURE_WHITE, optical_density
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ from histolens.rois.roi_parameters import LEARNED, check_features
 from histolens.rois.tiling import OnPartial, Tiling
 from histolens.slides import ImageLike, Slide, Window, open_image
 from histolens.slides.pixel_size import PIXEL_SIZE
+from histolens.stains import StainSettings
+from histolens.tissue.tissue_map import NOT_A_SECTION, map_tissue
 
 BUILTIN_PIXEL_UM = 0.5
 """The built-in detector shrinks finer images to this, and takes coarser ones as they are."""
@@ -89,18 +91,23 @@ class Detector(Stored):
         window: Window | None = None,
         progress: Progress = no_progress,
         on_partial: OnPartial | None = None,
+        *,
+        stains: StainSettings | None = None,
     ) -> Detection:
         """The ROIs of a field or a slide, or of the part in `window`.
 
         The mask of a field is boolean (rows, columns). That of a whole slide is on the coarser
-        grid of `Detection.window`, and `on_partial` gets each part as it is finished.
+        grid of `Detection.window`, and `on_partial` gets each part as it is finished. Without
+        `stains`, the staining is recognised and fitted.
 
         >>> from histolens.slides.phantom import he_phantom
         >>> image = he_phantom((256, 320)).image
         >>> Detector.builtin().detect(image, Window(0, 0, 100, 200)).mask.shape
         (100, 200)
         """
-        return self.tiling(image, window, progress).detect(self.settings, progress, on_partial)
+        return self.tiling(image, window, progress, stains).detect(
+            self.settings, progress, on_partial
+        )
 
     def analyze(
         self, image: ImageLike, window: Window | None = None, progress: Progress = no_progress
@@ -108,14 +115,20 @@ class Detector(Stored):
         """The maps alone, on which any settings can be tried quickly."""
         return self.tiling(image, window, progress).analyze(progress)
 
-    def tiling(self, image: ImageLike, window: Window | None, progress: Progress) -> Tiling:
+    def tiling(
+        self,
+        image: ImageLike,
+        window: Window | None,
+        progress: Progress,
+        stains: StainSettings | None = None,
+    ) -> Tiling:
         """Fit the stains and normalizers of the whole image, ready to detect tile by tile."""
         progress(0, "Looking at the stains")
         slide = open_image(image)
         area = (window or slide.window()).at(1.0).clipped(slide.window())
         if not area.size:
             raise HistoLensError(f"That area lies outside {slide.name}.")
-        detector_input = DetectorInput.of(slide, self._scale(slide))
+        detector_input = DetectorInput.of(slide, self._scale(slide), stains)
         learned = None if self.features == "published" else self._learned
         return Tiling(
             BottomUp.fit(detector_input),
@@ -141,6 +154,8 @@ class Detector(Stored):
         return learned_map(self.networks, measured, cells)
 
     def _warnings(self, detector_input: DetectorInput) -> tuple[str, ...]:
+        if map_tissue(detector_input.slide).is_photograph:
+            return (NOT_A_SECTION,)
         warnings = []
         if self.stains and not set(detector_input.stains.names) <= set(self.stains):
             warnings.append(

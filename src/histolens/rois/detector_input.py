@@ -15,8 +15,9 @@ from histolens.rois.augment import Restaining
 from histolens.rois.map_grids import CELL
 from histolens.slides import Slide, Window, open_image
 from histolens.stains import StainModel, StainSettings, gather_evidence
-from histolens.stains.density import density_table
 from histolens.stains.vectors import unit
+from histolens.tissue import find_artefacts, map_tissue
+from histolens.tissue.density import density_table
 
 FINEST_PIXEL_UM = 0.45
 """Finer images are shrunk to about 20×, where features see both chromatin and whole glands."""
@@ -60,16 +61,18 @@ class DetectorInput:
     """Only in training: the augmentation that `read` applies."""
 
     @classmethod
-    def of(cls, slide: Slide, scale: float) -> Self:
-        """Fit the stains of `slide`, whichever standard set they are."""
+    def of(cls, slide: Slide, scale: float, chosen: StainSettings | None = None) -> Self:
+        """Fit the stains that `slide` is recognised to have, or the `chosen` ones."""
         if scale < 1 / MAX_ENLARGEMENT:
             raise HistoLensError(
                 f"The pixels of {slide.name} are {1 / scale:.0f} times as wide as those that this "
                 "detector was trained on. Check its pixel size, or train at this magnification."
             )
-        stains, densities = _fit(slide, "H&E")
-        if stains.other_stain_set:
-            stains, densities = _fit(slide, stains.other_stain_set)
+        # The user's colours count, but not the method or smoothing, which no detector trained on.
+        colours = (
+            chosen.model_dump(include={"stains", "vectors", "white", "area"}) if chosen else {}
+        )
+        stains, densities = _fit(slide, StainSettings.of(**colours))
         return cls(slide, scale, stains, densities, _mixing(densities, stains.vectors))
 
     @property
@@ -83,7 +86,7 @@ class DetectorInput:
         before = inside.top - window.top, inside.left - window.left
         after = window.bottom - inside.bottom, window.right - inside.right
         rgb = cv2.copyMakeBorder(
-            self.slide.read(inside), before[0], after[0], before[1], after[1], cv2.BORDER_REFLECT
+            self._evenly_lit(inside), before[0], after[0], before[1], after[1], cv2.BORDER_REFLECT
         )
         return self.restaining.apply(rgb) if self.restaining else rgb
 
@@ -97,8 +100,10 @@ class DetectorInput:
             restaining = Restaining.random(self.stains.stain_set, random)
             # A narrow area alone would not show what is usual in this image.
             around = area.padded(_SAMPLE_SIDE // 2).at(self.scale)
-            rgb = self.slide.read(around.clipped(self.slide.window()))
-            stains, densities = _fit(open_image(restaining.apply(rgb)), self.stains.stain_set)
+            rgb = self._evenly_lit(around.clipped(self.slide.window()))
+            stains, densities = _fit(
+                open_image(restaining.apply(rgb)), StainSettings.of(stains=self.stains.stain_set)
+            )
             mixing = _mixing(densities, stains.vectors)
             return type(self)(self.slide, self.scale * zoom, stains, densities, mixing, restaining)
         vectors = unit(np.abs(self.stains.vectors + random.normal(0, _VECTOR_JITTER, (2, 3))))
@@ -107,10 +112,13 @@ class DetectorInput:
         mixing[:, 3] = mixing[:, :3] @ random.normal(0, _WHITE_JITTER, 3)
         return replace(self, scale=self.scale * zoom, mixing=mixing)
 
+    def _evenly_lit(self, window: Window) -> np.ndarray:
+        return find_artefacts(self.slide).evenly_lit(self.slide.read(window), window)
+
 
 def sample_tiles(slide: Slide, downsample: float) -> list[Window]:
     """A few tiles spread over the tissue of a slide, the same on every run."""
-    tiles = slide.tissue_tiles(_SAMPLE_SIDE, downsample) or [
+    tiles = map_tissue(slide).tiles(slide.window(downsample), _SAMPLE_SIDE) or [
         next(slide.window(downsample).tiles(_SAMPLE_SIDE))
     ]
     order = np.random.default_rng(0).permutation(len(tiles))
@@ -122,15 +130,14 @@ def densities_of(rgb: np.ndarray, stains: StainModel) -> np.ndarray:
     return cv2.LUT(rgb, np.minimum(density_table(stains.white), _MAX_DENSITY)[None])
 
 
-def _fit(slide: Slide, stain_set: str) -> tuple[StainModel, np.ndarray]:
+def _fit(slide: Slide, settings: StainSettings) -> tuple[StainModel, np.ndarray]:
     """The stains, and some of the clean tissue that they were fitted to."""
-    settings = StainSettings.of(stains=stain_set)
     evidence = gather_evidence(slide, settings)
     points = evidence.points[:, :: evidence.points.shape[1] // _SAMPLE_PIXELS + 1]
     return evidence.fit(settings), np.clip(points.T, 0, _MAX_DENSITY)
 
 
 def _mixing(densities: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    rows = np.vstack([np.linalg.pinv(vectors).T, np.full(3, 1 / 3)])
+    rows = np.vstack([np.linalg.pinv(vectors).T[:2], np.full(3, 1 / 3)])
     strong = np.percentile(rows @ densities.T, _STRONG_PERCENTILE, axis=1) if len(densities) else 1
     return np.column_stack([rows / np.maximum(strong, _FAINTEST)[:, None], np.zeros(3)])

@@ -20,7 +20,7 @@ class Maps:
     grey: np.ndarray
     """The uint8 intensity, which regions and smoothing follow."""
     eligible: np.ndarray
-    """False on pen, margins and open glass, which are never ROI."""
+    """The tissue of the tissue map. Glass, ink, folds and unscanned areas are never ROI."""
 
     @classmethod
     def blank(cls, window: Window, names: list[str]) -> Self:

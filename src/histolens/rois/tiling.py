@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from histolens.common.progress import Progress, stage
-from histolens.rois.attention.bottom_up import LUMEN_REACH, BottomUp
+from histolens.rois.attention.bottom_up import BottomUp
 from histolens.rois.attention.itti import CONSPICUITIES
 from histolens.rois.decision import Decider, decision_halo
 from histolens.rois.detection import Analysis, Detection
@@ -18,6 +18,7 @@ from histolens.rois.maps import Maps
 from histolens.rois.roi_parameters import LEARNED
 from histolens.slides import Window
 from histolens.slides.slide import MAX_FIELD_PIXELS
+from histolens.tissue import map_tissue
 
 TILE = 640
 """In cells. Larger tiles waste less on their margins, and take more memory."""
@@ -111,10 +112,10 @@ class Tiling:
             yield tile, stage(progress, done / len(tiles), (done + 1) / len(tiles))
 
     def _near_tissue(self, area: Window) -> list[Window]:
-        pieces = self.detector_input.slide.tissue_tiles(TILE // 2, area.downsample)
+        pieces = map_tissue(self.detector_input.slide).tiles(area, TILE // 8)
         bounds: dict[tuple[int, int], list[Window]] = {}
         for piece in pieces:
-            near = piece.padded(LUMEN_REACH).clipped(area)
+            near = piece.padded(2).clipped(area)
             for part in near.tiles(TILE) if near.size else ():
                 bounds.setdefault((part.top // TILE, part.left // TILE), []).append(part)
         return [

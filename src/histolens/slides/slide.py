@@ -1,21 +1,24 @@
 """`Slide`, the interface to an image of any size. A field is a slide with one level."""
 
 import math
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
+from histolens.common.threads import single_threaded
 from histolens.slides.geometry import Window
-from histolens.slides.glass import maybe_tissue
 
 MAX_FIELD_PIXELS = 8192 * 8192
 """Up to this size, results are whole arrays at full resolution."""
 
 OVERVIEW_SIDE = 2048
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,10 @@ class TileOperation:
     """From uint8 RGB and its downsample to an array with the same rows and columns."""
     halo: int = 0
     """How far the function looks around a pixel, in full-resolution pixels."""
+
+    def run(self, slide: "Slide", window: Window) -> np.ndarray:
+        """The result for a window that is already padded."""
+        return self.function(slide.read(window), window.downsample)
 
 
 UNCHANGED = TileOperation(lambda rgb, downsample: rgb)
@@ -46,6 +53,17 @@ class Slide(ABC):
     """The resolutions that are stored, which are the quickest to read."""
     is_tiled: bool = False
     """Whether it is stored in tiles, which are read only when they are needed."""
+
+    def derived(self, compute: Callable[["Slide"], Result]) -> Result:
+        """`compute(self)`, worked out once however many threads ask."""
+        lock, results = vars(self).setdefault("_derived", (threading.RLock(), {}))
+        key = compute, self.pixel_size_um
+        if key not in results:
+            # Pool threads may be waiting for this very result, so it cannot wait for them.
+            with lock, single_threaded():
+                if key not in results:
+                    results[key] = compute(self)
+        return results[key]
 
     @property
     def is_field(self) -> bool:
@@ -88,7 +106,7 @@ class Slide(ABC):
         """
         halo = int(np.ceil(operation.halo / window.downsample))
         padded = window.padded(halo).clipped(self.window())
-        return operation.function(self.read(padded), window.downsample)[window.slices_in(padded)]
+        return operation.run(self, padded)[window.slices_in(padded)]
 
     def overview(self, max_side: int) -> Window:
         """The whole slide at the finest power-of-two downsample that fits `max_side`."""
@@ -104,13 +122,6 @@ class Slide(ABC):
         (150, 200, 3)
         """
         return self.read(self.window(max(1.0, max(self.shape) / max_side)))
-
-    def tissue_tiles(self, side: int, downsample: float = 1.0) -> list[Window]:
-        """The tiles of `side` cells at `downsample`, less those that are certainly bare glass."""
-        overview = self.overview(OVERVIEW_SIDE)
-        tissue = maybe_tissue(self.read(overview))
-        tiles = self.window(downsample).tiles(side)
-        return [tile for tile in tiles if tissue[tile.at(overview.downsample).slices].any()]
 
     def close(self) -> None:  # noqa: B027 (only slides that hold a file have anything to do)
         """Let go of the file now, rather than when the slide is no longer referred to."""

@@ -1,6 +1,3 @@
-from .colour_masks import ink_mask as ink_mask
-from .colour_masks import tissue_mask as tissue_mask
-from .density import transmitted as transmitted
 from .estimate.evidence import StainEvidence as StainEvidence
 from .estimate.evidence import fit_stains as fit_stains
 from .estimate.evidence import fit_with_settings as fit_with_settings
@@ -19,6 +16,8 @@ from .picking import pick_white as pick_white
 from .qupath import from_qupath as from_qupath
 from .qupath import parse_vector as parse_vector
 from .qupath import to_qupath as to_qupath
+from .recognition import other_staining as other_staining
+from .recognition import recognise_staining as recognise_staining
 from .separation import DISPLAY_MAX_DENSITY as DISPLAY_MAX_DENSITY
 from .sets import StainSet as StainSet
 from .stain_settings import StainSettings as StainSettings

@@ -8,15 +8,16 @@ from pydantic import Field, model_validator
 
 from histolens.common.errors import HistoLensError
 from histolens.common.stored import Frozen, Stored
-from histolens.slides import open_image
+from histolens.slides import Slide, open_image
 from histolens.slides.slide import TileOperation
-from histolens.stains.density import optical_density, transmitted
-from histolens.stains.ink_rules import MAX_INK_RULES, InkRule
 from histolens.stains.separation import DISPLAY_MAX_DENSITY, Separator
-from histolens.stains.vectors import Vector, White, are_distinct, unmixing
+from histolens.stains.vectors import Vector, are_distinct, unmixing
+from histolens.tissue.density import White, optical_density, transmitted
+from histolens.tissue.operations import TissueOperation
 
 HISTOGRAM_BINS = 64
 THUMBNAIL_SIDE = 128
+SHADES = 16
 
 _FILTER_TOLERANCE = 0.02
 _PUBLISHED_FILTER_TOLERANCE = 0.001
@@ -26,6 +27,11 @@ _Density = Annotated[float, Field(ge=-3, le=3)]
 _Histogram = Annotated[
     tuple[float, ...], Field(min_length=HISTOGRAM_BINS, max_length=HISTOGRAM_BINS)
 ]
+_Shades = Annotated[
+    tuple[tuple[_Density, _Density, _Density], ...], Field(min_length=SHADES, max_length=SHADES)
+]
+Compartments = tuple[_Shades, _Shades]
+"""For two kinds of tissue: the mean optical density of each of its equal parts."""
 
 
 class Stain(Frozen):
@@ -67,6 +73,7 @@ class StainModel(Stored):
     """The stains of an image. Saved, it is a stain profile."""
 
     FORMAT: ClassVar[str] = "stain profile"
+    VERSION: ClassVar[int] = 2
 
     stain_set: str
     """"H&E", "H-DAB" or the name of a custom set."""
@@ -76,15 +83,22 @@ class StainModel(Stored):
     beta: _Precision | None = None
     tissue_fraction: float = Field(default=0, ge=0, le=1)
     ink_fraction: float = Field(default=0, ge=0, le=1)
-    """The share of the image in colours that these stains cannot make."""
-    pens: tuple[InkRule, ...] = Field(default=(), max_length=MAX_INK_RULES)
-    """What tells this image's ink lines from its tissue."""
+    compartments: Compartments | None = Field(default=None, repr=False)
+    """The colours of nuclei and of other tissue, or in an immunostain of each stain's tissue."""
     other_stain_set: str | None = None
     """The standard set that the tissue looks like, if it does not look like this one."""
     residual: float = 0
     """The root mean square optical density of tissue that the stains leave unexplained."""
     warnings: tuple[str, ...] = ()
     preview: ReferencePreview | None = Field(default=None, repr=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, fields: Any) -> Any:
+        """Version 1 had rules for the colour of its own image's pen, which the tissue map finds."""
+        return (
+            {k: v for k, v in fields.items() if k != "pens"} if isinstance(fields, dict) else fields
+        )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -121,6 +135,7 @@ class StainModel(Stored):
         """The concentrations in a field: float32 (rows, columns, stains), in log10 density.
 
         Each is the optical density along its stain's unit vector. Noise makes some negative.
+        Ink and unscanned areas hold no stain.
 
         >>> from histolens import fit_stains
         >>> from histolens.slides.phantom import he_phantom
@@ -128,7 +143,8 @@ class StainModel(Stored):
         >>> fit_stains(image).separate(image).shape
         (128, 160, 2)
         """
-        return self.separation().function(read_field(image), 1.0)
+        slide = open_field(image)
+        return slide.apply(self.separation(), slide.window())
 
     def unmix(self, rgb: np.ndarray) -> np.ndarray:
         """The concentrations of uint8 colours in the last axis, unsmoothed, as in QuPath."""
@@ -139,23 +155,31 @@ class StainModel(Stored):
 
     def separation(self) -> TileOperation:
         """`separate` as a `TileOperation`, for `write_image` and `Slide.apply` on a whole slide."""
-        return self._separator().concentrations()
+        return self._on_tissue(self._separator().concentrations(), 0)
 
     def display(self) -> TileOperation:
         """An operation to uint8 (rows, columns, stains + 1): each stain, then the residual.
 
         Code 255 is `DISPLAY_MAX_DENSITY`, and `colour_table` gives each code its colour.
         """
-        return self._separator().codes()
+        return self._on_tissue(self._separator().codes(), 0)
 
     def stain_picture(self, stain: int) -> TileOperation:
         """One stain in its own colour, as uint8 RGB."""
-        return self._separator().picture(stain, self.vectors[stain])
+        return self._on_tissue(self._separator().picture(stain, self.vectors[stain]), 255)
 
     def colour_table(self, stain: int) -> np.ndarray:
         """The uint8 colour (256, 3) of each code of `display`. The residual is grey."""
         vector = self.vectors[stain] if stain < len(self.stains) else np.ones(3)
         return transmitted(np.outer(np.linspace(0, DISPLAY_MAX_DENSITY, 256), vector))
+
+    def _on_tissue(self, operation: TileOperation, unstained: int) -> TileOperation:
+        if self.method == "published":
+            return operation
+        # Only the default method measures the light. The others take it as given, as QuPath does.
+        return TissueOperation(
+            operation.function, operation.halo, self.method == "bayes", unstained
+        )
 
     def _separator(self) -> Separator:
         smoothness = [alpha / self.beta if alpha and self.beta else 0 for alpha in self.alpha]
@@ -164,12 +188,12 @@ class StainModel(Stored):
         return Separator(self.vectors, self.white, np.array(smoothness), tolerance)
 
 
-def read_field(image: Any) -> np.ndarray:
-    """All pixels of an image that is small enough for its results to be arrays."""
+def open_field(image: Any) -> Slide:
+    """An image that is small enough for its results to be arrays."""
     slide = open_image(image)
     if not slide.is_field:
         raise HistoLensError(
             f"{slide.name} is a whole slide, too large for one array. "
             "Write the result to a file with write_image, or read a part with Slide.apply."
         )
-    return slide.read()
+    return slide

@@ -4,9 +4,9 @@ import numpy as np
 
 from histolens.common.errors import HistoLensError
 from histolens.slides import ImageLike, Window, open_image
-from histolens.stains.colour_masks import BLACK_LEVEL, MIN_TISSUE_DENSITY
-from histolens.stains.density import optical_density
-from histolens.stains.vectors import Triple, White, triple, unit
+from histolens.stains.vectors import Triple, triple, unit
+from histolens.tissue.artefacts import find_artefacts
+from histolens.tissue.density import BLACK_LEVEL, MIN_STAINED_DENSITY, White, optical_density
 
 _GLASS_RADIUS, _STAIN_RADIUS = 4, 2
 _MIN_GLASS_LEVEL = 100
@@ -24,7 +24,7 @@ def pick_vector(image: ImageLike, row: float, column: float, white: White) -> Tr
     """The stain vector of the tissue around a full-resolution pixel."""
     colours = _around(image, row, column, _STAIN_RADIUS)
     density = np.median(optical_density(colours, white), axis=0)
-    if density.sum() < MIN_TISSUE_DENSITY:
+    if density.sum() < MIN_STAINED_DENSITY:
         raise HistoLensError("That spot has almost no stain. Click on well-stained tissue.")
     if np.median(colours, axis=0).max() <= BLACK_LEVEL:
         raise HistoLensError("That spot is too dark to show a colour. Click on lighter tissue.")
@@ -37,4 +37,4 @@ def _around(image: ImageLike, row: float, column: float, radius: int) -> np.ndar
         raise HistoLensError("That spot is outside the image.")
     top, left = round(row), round(column)
     window = Window(top, left, top + 1, left + 1).padded(radius).clipped(slide.window())
-    return slide.read(window).reshape(-1, 3)
+    return find_artefacts(slide).evenly_lit(slide.read(window), window).reshape(-1, 3)

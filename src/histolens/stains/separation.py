@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 
 from histolens.slides.slide import TileOperation
-from histolens.stains.density import density_table, for_each_strip
 from histolens.stains.smoothing import Smoother
-from histolens.stains.vectors import White, completed
+from histolens.stains.vectors import completed
+from histolens.tissue.density import White, density_table, for_each_strip
 
 DISPLAY_MAX_DENSITY = 2.0
 """The optical density of code 255 in the 8-bit planes for display."""

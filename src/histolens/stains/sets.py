@@ -35,7 +35,19 @@ H_E = StainSet(
 H_DAB = StainSet(
     name="H-DAB", names=("Hematoxylin", "DAB"), vectors=(_HEMATOXYLIN, (0.26917, 0.56824, 0.77759))
 )
-STANDARD_SETS = {stains.name: stains for stains in (H_E, H_DAB)}
+# These three are close to the vectors of ImageJ's Colour Deconvolution plugin.
+H_AEC = StainSet(
+    name="H-AEC", names=("Hematoxylin", "AEC"), vectors=(_HEMATOXYLIN, (0.274, 0.680, 0.680))
+)
+H_PAS = StainSet(
+    name="H-PAS", names=("Hematoxylin", "PAS"), vectors=(_HEMATOXYLIN, (0.175, 0.972, 0.155))
+)
+TRICHROME = StainSet(
+    name="Trichrome",
+    names=("Aniline blue", "Fuchsin"),
+    vectors=((0.800, 0.591, 0.105), (0.100, 0.737, 0.668)),
+)
+STANDARD_SETS = {stains.name: stains for stains in (H_E, H_DAB, H_AEC, H_PAS, TRICHROME)}
 
 _RUIFROK_H_E = ((0.644211, 0.716556, 0.266844), (0.092789, 0.954111, 0.283111))
 
@@ -43,3 +55,13 @@ _RUIFROK_H_E = ((0.644211, 0.716556, 0.266844), (0.092789, 0.954111, 0.283111))
 def ruifrok_vectors(stains: StainSet) -> np.ndarray:
     """The fixed vectors of Ruifrok and Johnston, which are also the paper's reference."""
     return unit(_RUIFROK_H_E if stains == H_E else stains.vectors)
+
+
+def has_counterstain(stain_set: str) -> bool:
+    """Whether the second stain colours all tissue, as eosin does, and not a target, as DAB does."""
+    return stain_set in (H_E.name, H_PAS.name)
+
+
+def spoken(name: str) -> str:
+    """A stain's name inside a sentence."""
+    return name.lower() if name in (*H_E.names, *TRICHROME.names) else name

@@ -17,7 +17,9 @@ METHODS = Choice(
 BAYESIAN_METHODS = ("bayes", "published")
 """The methods that use β, α and γ."""
 
-STAIN_SET_NAMES = ("H&E", "H-DAB")
+STAIN_SET_NAMES = ("H&E", "H-DAB", "H-AEC", "H-PAS", "Trichrome")
+AUTOMATIC = "auto"
+"""In place of a stain set: the one that each image is recognised to have."""
 
 BETA = Parameter(
     "beta",

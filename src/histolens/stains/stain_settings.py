@@ -6,9 +6,10 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from histolens.common.errors import HistoLensError
 from histolens.common.stored import Frozen, first_problem
-from histolens.stains.sets import STANDARD_SETS, StainSet
-from histolens.stains.stain_parameters import ALPHA, BETA, GAMMA, STAIN_SET_NAMES
-from histolens.stains.vectors import Vector, White
+from histolens.stains.sets import H_E, STANDARD_SETS, StainSet
+from histolens.stains.stain_parameters import ALPHA, AUTOMATIC, BETA, GAMMA, STAIN_SET_NAMES
+from histolens.stains.vectors import Vector
+from histolens.tissue.density import White
 
 
 class StainSettings(Frozen):
@@ -18,7 +19,7 @@ class StainSettings(Frozen):
     One number for `alpha` or `gamma` stands for all stains.
     """
 
-    stains: StainSet | str = "H&E"
+    stains: StainSet | str = AUTOMATIC
     method: Literal["bayes", "published", "macenko", "ruifrok"] = "bayes"
     beta: float | None = None
     alpha: tuple[float | None, ...] | float | None = None
@@ -34,9 +35,11 @@ class StainSettings(Frozen):
     def _known_stains(cls, stains: Any) -> StainSet | str:
         if not isinstance(stains, str):
             return StainSet.model_validate(stains)  # Here, so that its own complaint is told.
-        if stains.strip().upper() not in STANDARD_SETS:
-            raise ValueError(f"choose {' or '.join(STAIN_SET_NAMES)}, not {stains!r}")
-        return stains.strip().upper()
+        known = {name.upper(): name for name in (*STAIN_SET_NAMES, AUTOMATIC)}
+        if stains.strip().upper() not in known:
+            others = ", ".join((*STAIN_SET_NAMES[2:], AUTOMATIC))
+            raise ValueError(f"choose H&E or H-DAB, or one of {others}, not {stains!r}")
+        return known[stains.strip().upper()]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -80,8 +83,16 @@ class StainSettings(Frozen):
 
     @property
     def stain_set(self) -> StainSet:
-        """The names and standard vectors of the stains."""
-        return STANDARD_SETS[self.stains] if isinstance(self.stains, str) else self.stains
+        """The names and standard vectors of the stains. H&E stands in until `recognised`."""
+        return STANDARD_SETS.get(self.stains, H_E) if isinstance(self.stains, str) else self.stains
+
+    def recognised(self, staining: str | None) -> Self:
+        """These settings for an image of this staining, if they leave the stains to the image."""
+        if self.stains != AUTOMATIC:
+            return self
+        return self.model_copy(
+            update={"stains": staining if staining in STANDARD_SETS else H_E.name}
+        )
 
     def per_stain(self, name: str) -> tuple[Any, ...]:
         """`alpha`, `gamma` or `vectors`, with one entry for each stain."""

@@ -7,7 +7,7 @@ from typing import Annotated, TypeAlias
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 
 Triple: TypeAlias = tuple[float, float, float]
 
@@ -66,12 +66,6 @@ def _direction(vector: Triple) -> Triple:
 
 Vector: TypeAlias = Annotated[Triple, AfterValidator(_direction)]
 """The red, green and blue optical density of a stain, brought to length 1."""
-
-_Level: TypeAlias = Annotated[float, Field(ge=1, le=255)]
-White: TypeAlias = tuple[_Level, _Level, _Level]
-"""The red, green and blue level of bare glass."""
-
-PURE_WHITE: White = (255.0, 255.0, 255.0)
 
 
 def quantile(values: np.ndarray, share: float) -> float:

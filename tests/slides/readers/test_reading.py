@@ -14,7 +14,7 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from histolens import HistoLensError
+from histolens import HistoLensError, map_tissue
 from histolens.slides import TileOperation, Window, open_image
 from histolens.slides.cache import TILES, TileCache
 from tests.benchmarks.large_slides import large_slide
@@ -172,22 +172,9 @@ def test_a_slide_of_ten_gigapixels(tmp_path, field):
     assert slide.thumbnail(300).shape == (300, 300, 3)
     window = Window(51_200, 51_200, 51_900, 52_100)
     assert difference(slide.read(window), field[:, :900]).mean() < 6
-    assert 0.5 < len(slide.tissue_tiles(2048)) / 49**2 < 0.6
+    assert 0.5 < len(map_tissue(slide).tiles(slide.window(), 2048)) / 49**2 < 0.6
     with pytest.raises(HistoLensError, match="too many to hold in memory"):
         slide.read()
-
-
-@pytest.mark.parametrize("glass", [(255, 255, 255), (243, 241, 244), (214, 219, 212)])
-@pytest.mark.parametrize("tint", [(0.9, 0.6, 0.8), (0.99, 0.93, 0.97), (0.9, 0.9, 0.9)])
-def test_tissue_tiles_keep_even_faint_tissue(glass, tint):
-    image = np.full((600, 900, 3), glass, np.uint8)
-    image[:, 800:] = 255
-    image[220:260, 420:460] = np.multiply(glass, tint)
-    assert open_image(image).tissue_tiles(100, 2) == [Window(100, 200, 200, 300, 2)]
-
-
-def test_tissue_tiles_keep_all_of_a_field_without_glass():
-    assert len(open_image(np.full((200, 200, 3), (240, 222, 236), np.uint8)).tissue_tiles(50)) == 16
 
 
 def test_the_overview_of_a_slide_without_a_pyramid_is_worked_out_once(field):

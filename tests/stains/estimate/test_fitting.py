@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from histolens import HistoLensError, fit_stains, open_image
-from histolens.stains import StainSet, StainSettings, gather_evidence, ink_mask, tissue_mask
+from histolens import HistoLensError, fit_stains, map_tissue, open_image
+from histolens.stains import StainSet, StainSettings, gather_evidence
 from histolens.stains.sets import H_DAB, H_E
 from histolens.stains.stain_parameters import ALPHA, BETA, GAMMA, METHODS
 from tests.benchmarks.peers.stain_baselines import RUIFROK, macenko
@@ -47,8 +47,9 @@ def test_opaque_pen_in_the_colour_of_nuclei_is_left_out(seed):
 @needs_data
 def test_nests_of_nuclei_are_not_taken_for_pen():
     rgb = open_image(DATA / "fields" / "he_vahadane_he.png").read()
-    model = fit_stains(rgb)
-    assert model.tissue_fraction == pytest.approx(tissue_mask(rgb, model).mean(), abs=0.03)
+    model, found = fit_stains(rgb), map_tissue(rgb)
+    assert not found.ink.any() and not found.folds.any()
+    assert model.tissue_fraction == pytest.approx((rgb.min(2) < 228).mean(), abs=0.03)
 
 
 def test_blood_does_not_become_eosin(phantom):
@@ -260,14 +261,6 @@ def test_three_custom_stains_are_separated():
     model = fit_stains(rgb, StainSet(names=("A", "B", "C"), vectors=vectors.tolist()))
     assert len(model.alpha) == len(model.gamma) == 3
     assert abs(model.separate(rgb) - 0.6 * amounts).mean() < 0.015
-
-
-def test_masks_tell_tissue_from_glass_margin_and_pen(phantom):
-    model = fit_stains(phantom.image)
-    colours = [(200, 120, 180), (70, 40, 120), phantom.white, (255,) * 3, (0,) * 3, (40, 150, 110)]
-    rgb = np.array([colours], np.uint8)
-    assert tissue_mask(rgb, model).tolist() == [[True, True, False, False, False, False]]
-    assert ink_mask(rgb, model).tolist() == [[False] * 5 + [True]]
 
 
 def test_the_plot_shows_tissue_between_the_vectors(phantom):

@@ -8,7 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from histolens import HistoLensError, fit_stains, normalize, open_image
-from histolens.stains import colour_histograms, fit_reference, load_reference, plan_normalization
+from histolens.stains import (
+    StainSettings,
+    colour_histograms,
+    fit_reference,
+    load_reference,
+    plan_normalization,
+)
 from histolens.stains.sets import H_DAB
 from tests.data import DATA, data_files, needs_data
 from tests.stains import restaining as make
@@ -89,10 +95,11 @@ def test_pen_over_tissue_keeps_its_colour_and_the_tissue_does_not(phantom, refer
     assert difference(result, normalize(rgb, reference))[cover == 0].mean() < 1.5
 
 
-def test_a_fold_is_normalized_with_the_tissue(phantom):
+def test_a_fold_is_normalized_with_the_tissue(phantom, reference):
     folded = phantom.concentrations.copy()
     folded[200:250] += 3 * folded.mean((0, 1))
-    assert not fit_stains(make.stained(folded, phantom.vectors, phantom.white, 1)).pens
+    rgb = make.stained(folded, phantom.vectors, phantom.white, 1)
+    assert difference(normalize(rgb, reference), rgb)[205:245].mean() > 5
 
 
 @pytest.mark.parametrize("pen", [None, "blue"])
@@ -101,7 +108,8 @@ def test_a_full_model_gives_the_same_pixels(phantom, reference, pen, smoothing):
     rng = np.random.default_rng(0)
     rgb = make.with_pen(phantom.image, make.PENS[pen], rng) if pen else phantom.image
     operation = plan_normalization(fit_stains(rgb, **smoothing), reference).operation
-    np.testing.assert_array_equal(operation.function(rgb, 1), normalize(rgb, reference))
+    slide = open_image(rgb)
+    np.testing.assert_array_equal(slide.apply(operation, slide.window()), normalize(rgb, reference))
 
 
 @given(st.floats(0, 1), st.integers(0, 2**16))
@@ -148,7 +156,7 @@ def test_unusable_references_are_refused_with_the_reason(phantom):
     glass = make.blank_images()["glass"]
     for unusable, reason in [(glass, "glass"), (eosin, "no hematoxylin"), (dab, "H-DAB")]:
         with pytest.raises(HistoLensError, match=reason):
-            fit_reference(unusable)
+            fit_reference(unusable, StainSettings(stains="H&E"))
         with pytest.raises(HistoLensError, match=reason):
             normalize(phantom.image, unusable)
     with pytest.raises(HistoLensError, match="same stains"):

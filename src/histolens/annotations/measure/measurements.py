@@ -21,10 +21,12 @@ from histolens.common.tables import write_csv
 from histolens.common.threads import thread_map
 from histolens.rois.map_grids import regrid
 from histolens.slides import ImageLike, Window, open_image
+from histolens.stains import StainModel, fit_stains
+from histolens.stains.stain_parameters import AUTOMATIC
+from histolens.tissue.artefacts import NOT_CLEAN, find_artefacts
 
 if TYPE_CHECKING:
     from histolens.rois import Detection
-    from histolens.stains import StainModel
 
 _TILE = 1024
 
@@ -57,7 +59,7 @@ class Measurements:
 def measure_rois(
     image: ImageLike,
     rois: Any,
-    model: StainModel,
+    model: StainModel | None = None,
     detection: Detection | None = None,
     *,
     threshold: float = DEFAULT_POSITIVE_THRESHOLD,
@@ -67,8 +69,9 @@ def measure_rois(
 
     `rois` is a boolean mask with the (rows, columns) of `image`, an `Annotation` or a
     `Detection`. Areas are in µm², or in pixels if the pixel size is unknown. Concentrations are
-    those of `model.separate`, in log10 optical density, as is `threshold`. Saliency, from 0 to 1,
-    is averaged over the part of an ROI that `detection` covers.
+    those of `model.separate`, in log10 optical density, as is `threshold`. They leave out ink,
+    folds and unscanned areas. Without a `model`, the image's staining is recognised and fitted.
+    Saliency, from 0 to 1, is averaged over the part of an ROI that `detection` covers.
 
     >>> from histolens.slides.phantom import he_phantom
     >>> import numpy as np
@@ -91,7 +94,8 @@ def measure_rois(
         )
     runs, downsample = source.runs(stage(progress, 0, 0.05)), source.downsample
     count, roi_of_run = runs.components(diagonal=True)
-    separation = model.separation()
+    model = model or fit_stains(slide, AUTOMATIC)
+    separation, artefacts = model.separation(), find_artefacts(slide)
     stains = len(model.names)
 
     def pixels_under(top: Any, left: Any, bottom: Any, right: Any) -> np.ndarray:
@@ -112,25 +116,30 @@ def measure_rois(
         amounts = slide.apply(separation, tile)
         planes = [amounts[..., stain] for stain in range(stains)]
         planes += [plane > threshold for plane in planes]
+        hidden = artefacts.covered(tile, NOT_CLEAN)
+        if hidden is None:
+            planes.append(np.ones(tile.shape, bool))
+        else:
+            planes = [*(plane * ~hidden for plane in planes), ~hidden]
         planes += _saliency_in(tile, detection)
         sums = np.column_stack([_sums(plane, cuts) for plane in planes])
         return roi_of_run[inside[strip_of_cut]], sums
 
-    totals = np.zeros((count, 2 * stains + 2))
+    totals = np.zeros((count, 2 * stains + 3))
     tiles = list(runs.tiles(slide.window(downsample), math.ceil(_TILE / downsample)))
     for done, (owners, sums) in enumerate(thread_map(measure, tiles)):
         progress(0.05 + 0.95 * done / len(tiles), "Measuring the ROIs")
         np.add.at(totals[:, : sums.shape[1]], owners, sums)
 
     pixels, centres, boxes = _geometry(strips, roi_of_run, count)
-    size = slide.pixel_size_um
+    size, clean = slide.pixel_size_um, totals[:, 2 * stains]
     table: dict[str, np.ndarray] = {"ROI": np.arange(1, count + 1)}
     table["Area (µm²)" if size else "Area (pixels)"] = pixels * (size or 1) ** 2
     with np.errstate(invalid="ignore"):
         table["Mean saliency (0–1)"] = totals[:, -2] / totals[:, -1]
         for index, name in enumerate(model.names):
-            table[f"{name} mean (OD)"] = totals[:, index] / pixels
-            table[f"{name} above {threshold:g} OD (fraction)"] = totals[:, stains + index] / pixels
+            table[f"{name} mean (OD)"] = totals[:, index] / clean
+            table[f"{name} above {threshold:g} OD (fraction)"] = totals[:, stains + index] / clean
     table["Centre x (pixels)"], table["Centre y (pixels)"] = centres
     values = np.column_stack(list(table.values()))
     return Measurements(slide.name, model.names, tuple(table), values, boxes)

@@ -13,6 +13,7 @@ from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, no_progress
 from histolens.common.threads import thread_map
 from histolens.slides import Slide, TileOperation, Window
+from histolens.slides.slide import Result
 
 TILE = 256
 MAX_WHOLE_PIXELS = 2_200_000
@@ -33,6 +34,9 @@ class RecentlyRead(Slide):
         self.name, self.shape, self._slide = slide.name, slide.shape, slide
         self._recent: LRUCache[Window, np.ndarray] = LRUCache(CACHE_BYTES, lambda a: a.nbytes)
         self._lock = threading.Lock()
+
+    def derived(self, compute: Callable[[Slide], Result]) -> Result:
+        return self._slide.derived(compute)
 
     def read(self, window: Window | None = None) -> np.ndarray:
         window = window or self.window()

@@ -14,7 +14,7 @@ from histolens.plugin.controls.basic import text_label, tooltip
 from histolens.plugin.controls.dock import Dock
 from histolens.plugin.controls.pick_button import PickButton
 from histolens.plugin.separation.stain_sliders import MOST_STAINS
-from histolens.stains.density import transmitted
+from histolens.tissue.density import transmitted
 
 _TYPE_TIP = "Type three numbers (red, green, blue) to fix it, or clear the box for automatic."
 

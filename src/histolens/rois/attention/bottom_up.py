@@ -1,9 +1,8 @@
-"""The paper's four maps for any part of an image, and where there is tissue at all."""
+"""The paper's four maps for any part of an image."""
 
 from dataclasses import dataclass
 from typing import Self
 
-import cv2
 import numpy as np
 
 from histolens.common.threads import thread_map
@@ -17,14 +16,10 @@ from histolens.rois.attention.itti import (
 )
 from histolens.rois.detection_settings import BOTTOM_UP
 from histolens.rois.detector_input import MAX_WHOLE_CELLS, DetectorInput, sample_tiles
-from histolens.rois.map_grids import aligned, blurred
+from histolens.rois.map_grids import aligned
 from histolens.rois.maps import Maps
 from histolens.slides import Window
-from histolens.stains import StainModel, ink_mask, tissue_mask
-from histolens.stains.colour_masks import BLACK_LEVEL
-
-LUMEN_REACH = 32
-"""A gap in the tissue up to twice this many cells wide may be a lumen, and so part of an ROI."""
+from histolens.tissue import Kind, map_tissue
 
 _MIN_MEAN = 1e-3
 
@@ -64,24 +59,9 @@ def _maps(
     rgb = detector_input.read(cells)
     grey = intensity_of(rgb)
     values = itti_maps(rgb, normalizers) | {"entropy": local_entropy(grey)}
-    return Maps(cells, values, grey, _eligible(rgb, grey, detector_input.stains))
-
-
-def _eligible(rgb: np.ndarray, grey: np.ndarray, stains: StainModel) -> np.ndarray:
-    """Not pen, a black margin or open glass."""
-    foreign = blurred((ink_mask(rgb, stains) | (grey <= BLACK_LEVEL)).astype(np.float32), 2) > 0.5
-    # The rim of a line of ink fades through colours that could be tissue.
-    foreign = cv2.dilate(foreign.view(np.uint8), None, iterations=2).view(bool)
-    tissue = blurred((tissue_mask(rgb, stains) & ~foreign).astype(np.float32), 3) > 0.4
-    return _with_lumina(tissue) & ~foreign
-
-
-def _with_lumina(tissue: np.ndarray) -> np.ndarray:
-    """Tissue, its rim and the gaps that it encloses. Beyond the image lies glass."""
-    reach = np.ones((2 * LUMEN_REACH + 1,) * 2, np.uint8)
-    closed = cv2.morphologyEx(np.pad(tissue.view(np.uint8), LUMEN_REACH), cv2.MORPH_CLOSE, reach)
-    inside = slice(LUMEN_REACH, -LUMEN_REACH)
-    return cv2.dilate(closed[inside, inside], None).view(bool)
+    return Maps(
+        cells, values, grey, map_tissue(detector_input.slide).labels_in(cells) == Kind.TISSUE
+    )
 
 
 def _means(parts: list[Maps]) -> dict[str, float]:

@@ -7,7 +7,6 @@ from histolens.rois.detector_input import DetectorInput, densities_of
 from histolens.rois.map_grids import blurred, regrid
 from histolens.slides import Window
 from histolens.slides.resampling import halved
-from histolens.stains import ink_mask
 
 NUCLEAR_CONTRAST = (0.12, 0.4)
 """The range of the excess of hematoxylin at which a pixel is half way to being a nucleus."""
@@ -40,7 +39,7 @@ def cellularity(detector_input: DetectorInput, cells: Window) -> np.ndarray:
     # Ink darkens the gaps too, so stain in them counts only as far as something stands out.
     excess = np.minimum(stain - (between + np.float32(faint)) / 2, 2 * (stain - between))
     nuclei = halved(_nuclear(excess, level))
-    inked = ink_mask(rgb, detector_input.stains) | (between > max(strong, NUCLEAR_CONTRAST[1]))
+    inked = between > max(strong, NUCLEAR_CONTRAST[1])
     nuclei *= np.clip(1 - 6 * blurred(halved(inked.astype(np.float32)), 3), 0, 1)
     if is_he:
         # Ink of any colour but their own makes nuclei grey.

@@ -21,6 +21,7 @@ from histolens.rois.network import sigmoid
 from histolens.rois.roi_parameters import LEARNED
 from histolens.rois.tiling import TILE
 from histolens.slides import ImageLike, Window
+from histolens.stains import StainSettings
 
 COMPONENTS = 24
 WIDER_LEVEL_WEIGHT = 0.45
@@ -40,9 +41,11 @@ class LiveLearner:
         image: ImageLike,
         window: Window | None = None,
         progress: Progress = no_progress,
+        *,
+        stains: StainSettings | None = None,
     ) -> None:
         """Compute the maps and features once, so that each update is quick."""
-        tiling = detector.tiling(image, window, progress)
+        tiling = detector.tiling(image, window, progress, stains)
         if tiling.is_large:
             raise HistoLensError("This area is too large for live learning. Zoom in.")
         self._detector = detector

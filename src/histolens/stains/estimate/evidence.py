@@ -1,7 +1,8 @@
 """Fitting in two steps: read the pixels once, then fit any settings in a few milliseconds."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -10,24 +11,29 @@ from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.threads import thread_map
 from histolens.slides import ImageLike, Slide, Window, open_image
-from histolens.stains.density import optical_density, transmitted
+from histolens.stains.estimate.compartments import find_compartments
 from histolens.stains.estimate.extremes import Extremes, find_extremes
 from histolens.stains.estimate.findings import Findings
 from histolens.stains.estimate.fit import Fit
 from histolens.stains.estimate.plane import StainPlane
 from histolens.stains.estimate.prior import fit_bayes
+from histolens.stains.estimate.screening import Screened
 from histolens.stains.estimate.spectrum import NO_DETAIL, Spectrum, image_spectrum
 from histolens.stains.estimate.stain_baselines import fit_macenko, fit_published, fit_ruifrok
-from histolens.stains.estimate.survey import Survey
-from histolens.stains.ink_rules import InkRule, ink_rules
-from histolens.stains.model import Stain, StainModel
+from histolens.stains.model import Compartments, Stain, StainModel
+from histolens.stains.recognition import recognise_staining
 from histolens.stains.sets import StainSet
+from histolens.stains.stain_parameters import AUTOMATIC
 from histolens.stains.stain_settings import StainSettings
-from histolens.stains.vectors import White, are_distinct, completed, triple
+from histolens.stains.vectors import are_distinct, completed, triple
+from histolens.tissue.density import PURE_WHITE, White, optical_density, transmitted
+from histolens.tissue.patches import sample_patches
+from histolens.tissue.sampling import sample_tissue, sampled_pixels
 
 _PUBLISHED_TILE = 2048
 _PLOTTED_POINTS = 3000
 _POOLED_PATCHES = 50_000
+_RECOGNISED = 15
 
 
 @dataclass(frozen=True)
@@ -47,15 +53,18 @@ class StainEvidence:
     """All that a fit needs to know about an image, or about several pooled images."""
 
     settings: StainSettings
+    staining: str | None
+    """What was recognised, if the settings leave the stains to the image."""
     white: White
     points: np.ndarray
-    """Optical densities of clean tissue, as (3, count)."""
+    """Optical densities of tissue that only the stains colour, as (3, count)."""
+    stained: np.ndarray
+    """Those of all stained patches, blood and pigment included, as (3, 4, count)."""
     samples: tuple[np.ndarray, ...]
     """Unscreened uint8 RGB, which only Macenko's method uses."""
     spectrum: Spectrum
     extremes: Extremes
     findings: Findings
-    pens: tuple[InkRule, ...]
 
     def serves(self, settings: StainSettings) -> bool:
         """Whether `fit` can use these settings without another look at the pixels."""
@@ -66,12 +75,14 @@ class StainEvidence:
         """The model for `settings`, which this evidence must serve."""
         if not self.serves(settings):
             raise HistoLensError("These settings need the image to be sampled again.")
+        settings = settings.recognised(self.staining)
         fit, warnings = self._estimate(settings), self.findings.warnings(self.extremes, settings)
         if not _usable(fit.vectors):
             fit = fit_ruifrok(settings)
             warnings += ("This method found no distinct stains, so fixed vectors are used.",)
             if not _usable(fit.vectors):
                 raise HistoLensError("The chosen stains are too alike in colour to be separated.")
+        colours = fit.prior_vectors if settings.method == "bayes" else fit.vectors
         stains = [
             Stain(
                 name=name,
@@ -94,15 +105,15 @@ class StainEvidence:
             beta=fit.beta,
             tissue_fraction=self.findings.tissue_fraction,
             ink_fraction=self.findings.ink_fraction,
-            pens=self.pens,
+            compartments=self._compartments(colours, settings),
             other_stain_set=self.findings.other_stain_set,
-            residual=self._residual(fit.vectors),
+            residual=self._residual(colours),
             warnings=warnings,
         )
 
     def plane_points(self, model: StainModel) -> PlanePoints:
         """A few thousand points of tissue for a plot. The axes do not move with the model."""
-        standard = np.array(self.settings.stain_set.vectors)
+        standard = np.array(self.settings.recognised(self.staining).stain_set.vectors)
         points = self.points[:, :: self.points.shape[1] // _PLOTTED_POINTS + 1]
         if points.size:
             plane = StainPlane.fitted(points, standard)
@@ -122,6 +133,11 @@ class StainEvidence:
             return fit_macenko(optical_density(rgb, self.white), settings)
         return fit_ruifrok(settings)
 
+    def _compartments(self, vectors: np.ndarray, settings: StainSettings) -> Compartments | None:
+        if len(vectors) == 3 or any(typical is None for typical in self.extremes.typical):
+            return None
+        return find_compartments(self.stained, vectors, settings.stain_set.name)
+
     def _residual(self, vectors: np.ndarray) -> float:
         if len(vectors) == 3 or not self.points.size:
             return 0.0
@@ -139,53 +155,78 @@ def gather_evidence(
     >>> evidence.fit(StainSettings(beta=20)).beta
     20.0
     """
-    images = as_list(image)
-
-    def surveys() -> Iterator[Survey]:
-        for done, each in enumerate(images):
-            start, end = done / len(images), (done + 1) / len(images)
-            progress(start, "Sampling the stains")
-            yield Survey.of(open_image(each), settings, stage(progress, start, end))
-
-    spectrum_of = _whole_spectrum if settings.method == "published" else _patch_spectrum
-    return _pooled(surveys(), len(images), settings, spectrum_of)
+    return _gather(as_list(image), settings, progress, with_spectrum=True)
 
 
-def fit_colours(field: Slide, rgb: np.ndarray, settings: StainSettings) -> StainModel:
-    """The default model of a field and its pixels, less the inference that normalization omits."""
-    survey = Survey.of(field, settings, no_progress, rgb)
-    return _pooled([survey], 1, settings, lambda *_: NO_DETAIL).fit(settings)
+def fit_colours(slide: Slide, settings: StainSettings) -> StainModel:
+    """The default model of an image, less the inference that normalization omits."""
+    return _gather([slide], settings, no_progress, with_spectrum=False).fit(settings)
 
 
-def _pooled(
-    surveys: Iterable[Survey],
-    count: int,
-    settings: StainSettings,
-    spectrum_of: Callable[[Survey, np.ndarray], Spectrum],
+@dataclass(frozen=True)
+class _Reading:
+    """What one image adds to the evidence."""
+
+    white: White
+    stained: np.ndarray
+    pure: np.ndarray
+    unscreened: tuple[np.ndarray, ...]
+    spectrum: Spectrum
+    findings: Findings
+
+
+def _gather(
+    images: list[ImageLike], settings: StainSettings, progress: Progress, with_spectrum: bool
 ) -> StainEvidence:
-    whites, points, samples, spectra, findings = [], [], [], [], []
-    lines: list[np.ndarray] = []
-    for survey in surveys:
-        lines += survey.lines
-        findings.append(Findings.of(survey, settings.stain_set))
-        cells, found = survey.screened.stained_tissue(settings.stain_set)
-        found = found[..., : 0 if findings[-1].greyscale else None]
-        points.append(found[..., :: found.shape[2] * count // _POOLED_PATCHES + 1])
-        whites.append(survey.white)
-        if settings.method == "macenko":
-            samples.append(survey.patches)
-        spectra.append(spectrum_of(survey, cells))
-    tissue = np.concatenate(points, axis=2)
+    if len(images) == 1:
+        images = [open_image(images[0])]
+    staining = _commonest_staining(images) if settings.stains == AUTOMATIC else None
+    resolved = settings.recognised(staining)
+    readings = []
+    for done, image in enumerate(images):
+        step = stage(progress, done / len(images), (done + 1) / len(images))
+        step(0, "Sampling the stains")
+        readings.append(_read(open_image(image), resolved, len(images), with_spectrum, step))
+    kept = [each for each in readings if not each.findings.other_stain_set] or readings
+    pure = np.concatenate([each.pure for each in kept], axis=2)
     return StainEvidence(
         settings,
-        triple([sum(levels) / len(whites) for levels in zip(*whites, strict=True)]),
-        tissue.reshape(3, -1),
-        tuple(samples),
-        Spectrum.pooled(spectra),
-        find_extremes(tissue, settings.stain_set),
-        Findings.pooled(findings),
-        ink_rules(lines, tissue.reshape(3, -1)),
+        staining,
+        triple(np.mean([each.white for each in kept], axis=0)),
+        pure.reshape(3, -1),
+        np.concatenate([each.stained for each in kept], axis=2),
+        tuple(patches for each in kept for patches in each.unscreened),
+        Spectrum.pooled([each.spectrum for each in kept]),
+        find_extremes(pure, resolved.stain_set),
+        Findings.pooled([each.findings for each in kept], len(readings) - len(kept)),
     )
+
+
+def _commonest_staining(images: list[ImageLike]) -> str | None:
+    found = [recognise_staining(image) for image in images[:: len(images) // _RECOGNISED + 1]]
+    return mode(filter(None, found)) if any(found) else None
+
+
+def _read(
+    slide: Slide, settings: StainSettings, pool: int, with_spectrum: bool, progress: Progress
+) -> _Reading:
+    area = np.array(settings.area) if settings.area else None
+    sample = sample_tissue(slide, area, progress)
+    white = settings.white or (sample.white if settings.method == "bayes" else PURE_WHITE)
+    screened = Screened.of(sample.patches, white, settings.stain_set)
+    findings = Findings.of(slide, sample, settings.stain_set)
+    spectrum, unscreened = NO_DETAIL, []
+    if settings.method == "published":
+        spectrum = _whole_spectrum(sampled_pixels(slide, area, progress), white)
+    elif settings.method == "macenko":
+        unscreened = [sample_patches(sampled_pixels(slide, area, progress))]
+    elif with_spectrum:
+        spectrum = screened.spectrum()
+    step = len(screened.cells) * pool // _POOLED_PATCHES + 1
+    chosen = slice(None, 0 if findings.greyscale else None, step)
+    stained = screened.points[..., chosen]
+    pure = stained.compress(screened.pure[chosen], axis=2)
+    return _Reading(white, stained, pure, tuple(unscreened), spectrum, findings)
 
 
 def fit_stains(
@@ -201,8 +242,9 @@ def fit_stains(
 ) -> StainModel:
     """Estimate the stain vectors and white point of an image, or pool those of a list of images.
 
-    `image` is an RGB(A) array (rows, columns, 3 or 4), a path or a `Slide`. `method` is "bayes",
-    "published", "macenko" or "ruifrok". `beta`, `alpha` and `gamma` are the precisions of
+    `image` is an RGB(A) array (rows, columns, 3 or 4), a path or a `Slide`. `stains` names a
+    standard set, or is "auto" for the one that the image is recognised to have. `method` is
+    "bayes", "published", "macenko" or "ruifrok". `beta`, `alpha` and `gamma` are the precisions of
     Hidalgo-Gavira et al. (2018), and None is automatic. `choices` are the other fields of
     `StainSettings`: `white` (8-bit levels), `vectors` (optical density) and `area` (pixels).
 
@@ -242,16 +284,11 @@ def _usable(vectors: np.ndarray) -> bool:
     return are_distinct(vectors) and min(map(max, vectors.tolist())) > 0
 
 
-def _patch_spectrum(survey: Survey, cells: np.ndarray) -> Spectrum:
-    return survey.screened.spectrum(cells)
-
-
-def _whole_spectrum(survey: Survey, _: np.ndarray) -> Spectrum:
+def _whole_spectrum(pixels: np.ndarray, white: White) -> Spectrum:
     """The paper uses every pixel. Large images go tile by tile, to bound the memory."""
-    pixels = survey.pixels
 
     def spectrum(tile: Window) -> Spectrum:
-        return image_spectrum(optical_density(pixels[tile.slices], survey.white))
+        return image_spectrum(optical_density(pixels[tile.slices], white))
 
     tiles = Window.whole(pixels.shape).tiles(_PUBLISHED_TILE)
     return Spectrum.pooled(list(thread_map(spectrum, tiles)))

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from histolens.stains.estimate.compartments import nuclear_density
 from histolens.stains.estimate.plane import StainPlane
-from histolens.stains.sets import H_DAB, H_E, StainSet
+from histolens.stains.sets import H_E, STANDARD_SETS, StainSet
 from histolens.stains.vectors import quantile, unit, unmixing
 
 _MIN_PATCHES, _CLEARLY_STAINED = 10, 0.2
@@ -29,9 +30,11 @@ _NOISE_FLOOR = 0.004
 _STANDARD_SPREAD = 0.17
 """How far real stain vectors lie from the standard ones, in radians."""
 _IMPLAUSIBLE = 0.08
-_MAX_EOSIN_RED = 0.33
+_MIN_HEMATOXYLIN_RED, _MAX_EOSIN_RED = 0.40, 0.33
 _SAME_COLOUR = math.cos(math.radians(5))
 _SINGLE_STAIN_TRUST = 0.95
+_HIDES_EOSIN = (0.7, 1.2)
+"""Over this range of hematoxylin, Beer-Lambert fails and any eosin in a nucleus is illusory."""
 _CUSTOM_TRUST = 0.9
 
 
@@ -53,7 +56,7 @@ def find_extremes(patches: np.ndarray, stains: StainSet) -> Extremes:
         return Extremes(standard, np.zeros(len(standard)), (None,) * len(standard))
     tissue = patches.reshape(3, -1)
     h_and_e = stains == H_E
-    if not h_and_e and stains != H_DAB:
+    if stains not in STANDARD_SETS.values():
         return _near_given(tissue, standard)
 
     stained = patches.sum(0) > _PALEST_TOTAL
@@ -80,7 +83,25 @@ def find_extremes(patches: np.ndarray, stains: StainSet) -> Extremes:
     doubt += 3 / means.shape[1]
     if h_and_e:
         doubt += _implausibility(vectors) ** 2
+        eosin = unit(vectors[1] + doubt[1] * standard[1])
+        vectors[0] = _clear_of_eosin(np.array([vectors[0], eosin]), means)
     return Extremes(vectors, 1 / (1 + doubt), tuple(typical))
+
+
+def _clear_of_eosin(vectors: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Hematoxylin, turned towards eosin until nuclei hold no more eosin than the tissue around.
+
+    Dark or faded nuclei vary in hue, so their bluest point is not their stain.
+    """
+    hematoxylin, eosin, _ = unmixing(vectors) @ means
+    nuclear = nuclear_density(means, hematoxylin)
+    nuclei = nuclear >= quantile(nuclear, 0.85)
+    depth, around = hematoxylin[nuclei].mean(), eosin[nuclear <= quantile(nuclear, 0.6)].mean()
+    excess = eosin[nuclei].mean() - around * np.interp(depth, _HIDES_EOSIN, (1, 0))
+    lean = max(excess, 0) / max(depth, 0.01)
+    # Not so far that it is too pink to be hematoxylin.
+    room = (vectors[0, 0] - _MIN_HEMATOXYLIN_RED) / (_MIN_HEMATOXYLIN_RED - vectors[1, 0] + 1e-9)
+    return unit(vectors[0] + min(lean, max(room, 0)) * vectors[1])
 
 
 def _is_purple(plane: StainPlane, standard: np.ndarray) -> bool:
@@ -111,7 +132,7 @@ def _implausibility(vectors: np.ndarray) -> np.ndarray:
     """How far hematoxylin is too pink, grey or cyan, and eosin too purple, to be a pure stain."""
     (red, green, blue), (eosin_red, _, _) = vectors.tolist()
     beyond = [
-        max(0.40 - red, blue - 0.7 * green, red - 0.71, 0),
+        max(_MIN_HEMATOXYLIN_RED - red, blue - 0.7 * green, red - 0.71, 0),
         max(eosin_red - _MAX_EOSIN_RED, 0),
     ]
     return np.array(beyond) / _IMPLAUSIBLE

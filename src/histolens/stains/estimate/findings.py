@@ -1,14 +1,17 @@
 """The shares of tissue and ink in an image, and the warnings about its fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from histolens.slides import Slide
 from histolens.stains.estimate.extremes import Extremes
-from histolens.stains.estimate.survey import Survey
-from histolens.stains.sets import H_DAB, H_E, StainSet
+from histolens.stains.recognition import other_staining
+from histolens.stains.sets import StainSet, spoken
 from histolens.stains.stain_settings import StainSettings
+from histolens.tissue.artefacts import Kind, find_artefacts
+from histolens.tissue.sampling import TissueSample
 
 NOTABLE_INK = 0.02
 
@@ -21,25 +24,25 @@ class Findings:
     ink_fraction: float
     other_stain_set: str | None
     greyscale: bool
+    left_out: int = 0
+    """How many images of a pool have another staining."""
 
     @classmethod
-    def of(cls, survey: Survey, stains: StainSet) -> "Findings":
+    def of(cls, slide: Slide, sample: TissueSample, stains: StainSet) -> "Findings":
         """The findings in one image."""
-        ink, tissue = _count(survey.screened.ink), _count(survey.screened.tissue)
-        greyscale = ink + tissue > 0 and _is_grey(survey.patches)
-        other = _other_stain_set(survey, stains) if ink > 0.1 * tissue and not greyscale else None
-        return cls(survey.tissue_fraction, survey.ink_fraction, other, greyscale)
+        greyscale = sample.stained_fraction > 0 and _is_grey(sample.patches)
+        other = None if greyscale else other_staining(slide, stains.name)
+        return cls(sample.stained_fraction, find_artefacts(slide).share(Kind.INK), other, greyscale)
 
     @classmethod
-    def pooled(cls, each: Sequence["Findings"]) -> "Findings":
+    def pooled(cls, each: Sequence["Findings"], left_out: int) -> "Findings":
         """The findings in several images."""
-        if len(each) == 1:
-            return each[0]
-        return cls(
-            sum(findings.tissue_fraction for findings in each) / len(each),
-            sum(findings.ink_fraction for findings in each) / len(each),
-            next(filter(None, (findings.other_stain_set for findings in each)), None),
-            all(findings.greyscale for findings in each),
+        return replace(
+            each[0],
+            tissue_fraction=sum(findings.tissue_fraction for findings in each) / len(each),
+            ink_fraction=sum(findings.ink_fraction for findings in each) / len(each),
+            greyscale=all(findings.greyscale for findings in each),
+            left_out=left_out,
         )
 
     def warnings(self, extremes: Extremes, settings: StainSettings) -> tuple[str, ...]:
@@ -55,8 +58,12 @@ class Findings:
             told.append(f"This looks like {self.other_stain_set}, not {stains.name}.")
         elif self.ink_fraction > NOTABLE_INK and estimated:
             told.append(
-                f"Pen or other foreign colour covers {self.ink_fraction:.0%} of the image, "
+                f"Pen covers {self.ink_fraction:.0%} of the image, "
                 "and was left out of the estimate."
+            )
+        if self.left_out:
+            told.append(
+                f"Left out of the estimate as not {stains.name}: {self.left_out} of the images."
             )
         if len(missing) == len(stains.names):
             ending = ", so the standard stain colours are used." if estimated else "."
@@ -67,29 +74,8 @@ class Findings:
         return tuple(told)
 
 
-def spoken(name: str) -> str:
-    """A stain's name inside a sentence."""
-    return name.lower() if name in H_E.names else name
-
-
 def _is_grey(rgb: np.ndarray) -> bool:
     first = rgb[0, 0].tolist()
     return max(first) - min(first) <= 2 and bool(
         abs(rgb - rgb[..., 1:2].astype(np.int16)).max() <= 1
     )
-
-
-def _other_stain_set(survey: Survey, stains: StainSet) -> str | None:
-    """The other standard set, if its counterstain is commoner here than the expected one."""
-    if stains not in (H_E, H_DAB):
-        return None
-    screened = survey.screened
-    red, green, blue = screened.means[screened.ink | screened.tissue].T
-    brown = _count((blue > 1.05 * green) & (green > 1.1 * red) & (red > 0.2 * blue))
-    pink = _count((green - 1.3 * red - 0.3 * blue > 0.03) & (blue < 0.85 * green))
-    other, found, expected = (H_DAB, brown, pink) if stains == H_E else (H_E, pink, brown)
-    return other.name if found > max(2 * expected, 0.02 * screened.ink.size) else None
-
-
-def _count(mask: np.ndarray) -> int:
-    return int(np.count_nonzero(mask))

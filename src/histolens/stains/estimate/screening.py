@@ -1,83 +1,76 @@
-"""Which sampled patches are clean tissue: not glass, margin, pen, a fold, blood or pigment."""
+"""Which sampled patches hold only the expected stains, and no dust, blood or pigment."""
 
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from histolens.slides.resampling import halved
-from histolens.stains.colour_masks import (
+from histolens.stains.estimate.spectrum import Spectrum, patch_spectrum
+from histolens.stains.sets import H_DAB, H_E, StainSet
+from histolens.stains.vectors import quantile
+from histolens.tissue.density import (
     BLACK_LEVEL,
-    INK_EXCESS,
-    MIN_TISSUE_DENSITY,
-    ink_excess,
+    MIN_STAINED_DENSITY,
+    White,
+    optical_density,
     total_density,
 )
-from histolens.stains.density import optical_density
-from histolens.stains.estimate.ink_areas import drawn_lines, find_ink_areas, grown
-from histolens.stains.estimate.spectrum import PATCH, Spectrum, patch_spectrum
-from histolens.stains.sets import H_E, StainSet
-from histolens.stains.vectors import White, quantile
+from histolens.tissue.patches import PATCH
 
 _SPECTRUM_SHARE, _SPECTRUM_PATCHES = 0.1, (250, 900)
 _MIN_SEARCHED_PATCHES = 100
-_MIN_INK_DENSITY = 0.8
+_FADED = 0.45
+"""Below this mean density the threshold falls too, or a faded field would lose its pale parts."""
+# Each row weighs red, green and blue density. No mixture of the stains makes it positive.
+_GAMUTS = {
+    H_E.name: np.array([(1, -1.35, 0), (0.25, -1, 0.9)], np.float32),  # blue; yellow to grey
+    H_DAB.name: np.array([(1, -2.0, 0), (-1.3, 1, -0.6)], np.float32),  # green; red to magenta
+}
 
 
 @dataclass(frozen=True)
 class Screened:
-    """The optical densities of a sample, and masks with one cell for each of its patches."""
+    """The optical densities of a sample, and its stained patches."""
 
     pixels: np.ndarray
+    cells: np.ndarray
+    """The flat index of each stained patch."""
     points: np.ndarray
-    """Means of 2 × 2 pixels: less noisy than a pixel, and still smaller than a nucleus."""
-    means: np.ndarray
-    ink: np.ndarray
-    tissue: np.ndarray
-    lines: tuple[np.ndarray, ...]
-    """The densities (3, count) along each line that may have been drawn with a pen."""
+    """Their means of 2 × 2 pixels, as (3, 4, patches): less noisy, and smaller than a nucleus."""
+    pure: np.ndarray
+    """Boolean: the stains alone can make this patch's colour."""
 
     @classmethod
     def of(cls, patches: np.ndarray, white: White, stains: StainSet) -> "Screened":
-        """Sort the patches from `sample_patches`."""
+        """Sort the patches of a `TissueSample`."""
         pixels = optical_density(patches, white, signed=True)
         points = halved(pixels)
-        means = halved(points)
-        darkest = math.log10(math.prod(white) / BLACK_LEVEL**3)
-        black = total_density(points) >= darkest
-        totals = total_density(means)
-        stained = totals > MIN_TISSUE_DENSITY
-        unlit = halved(black.view(np.uint8) * 4) > 0 if np.count_nonzero(black) else np.False_
-        stained &= ~unlit
-        excess = ink_excess(means, stains.name)
-        tissue = stained & (excess <= 0)
-        # A pale, slightly foreign colour is a shadow or dust: neither tissue nor ink.
-        ink = stained & ~tissue & ((excess > INK_EXCESS) | (totals > _MIN_INK_DENSITY))
-        lines: tuple[np.ndarray, ...] = ()
-        if np.count_nonzero(tissue) > _MIN_SEARCHED_PATCHES:
-            areas = find_ink_areas(means, tissue, ink | unlit, np.array(stains.vectors))
-            if np.count_nonzero(areas):
-                tissue &= ~grown(areas)
-                lines = tuple(means[line].T for line in drawn_lines(areas & stained))
-        return cls(pixels, points, means, ink, tissue, lines)
+        depths = total_density(halved(points))
+        stained = depths > MIN_STAINED_DENSITY
+        if (usual := cv2.mean(depths, stained.view(np.uint8))[0]) < _FADED:
+            stained = depths > MIN_STAINED_DENSITY * max(usual / _FADED, 0.5)
+        black = total_density(points) >= math.log10(math.prod(white) / BLACK_LEVEL**3)
+        if np.count_nonzero(black):
+            stained &= halved(black.view(np.uint8) * 4) == 0
+        rows, columns = stained.shape
+        by_corner = points.reshape(rows, 2, columns, 2, 3).transpose(4, 1, 3, 0, 2)
+        cells = stained.ravel().nonzero()[0]
+        found = by_corner.reshape(3, 4, -1).take(cells, axis=2)
+        pure = np.ones(len(cells), bool)
+        if stains.name in _GAMUTS:
+            pure = (_GAMUTS[stains.name] @ found.sum(1)).max(0) <= 0
+        if stains.name == H_E.name and np.count_nonzero(pure) >= _MIN_SEARCHED_PATCHES:
+            pure[pure] = ~_blood_or_pigment(found.compress(pure, axis=2))
+        return cls(pixels, cells, found, pure)
 
-    def stained_tissue(self, stains: StainSet) -> tuple[np.ndarray, np.ndarray]:
-        """The patches of tissue that only the stains colour, and their points (3, 4, patches)."""
-        rows, columns = self.tissue.shape
-        by_corner = self.points.reshape(rows, 2, columns, 2, 3).transpose(4, 1, 3, 0, 2)
-        cells = self.tissue.ravel().nonzero()[0]
-        points = by_corner.reshape(3, 4, -1).take(cells, axis=2)
-        if stains.name != H_E.name or len(cells) < _MIN_SEARCHED_PATCHES:
-            return cells, points
-        kept = (~_blood_or_pigment(points)).nonzero()[0]
-        return cells[kept], points.take(kept, axis=2)
-
-    def spectrum(self, cells: np.ndarray) -> Spectrum:
-        """The frequency table of some patches."""
-        least, most = _SPECTRUM_PATCHES
+    def spectrum(self) -> Spectrum:
+        """The frequency table of some of the pure patches."""
+        cells, (least, most) = self.cells[self.pure], _SPECTRUM_PATCHES
         step = len(cells) // min(max(int(_SPECTRUM_SHARE * len(cells)), least), most) + 1
-        rows, columns = np.unravel_index(cells[::step], self.tissue.shape)
-        grid = self.pixels.reshape(len(self.tissue), PATCH, -1, PATCH, 3)
+        grid = self.pixels.reshape(len(self.pixels) // PATCH, PATCH, -1, PATCH, 3)
+        rows, columns = np.divmod(cells[::step], grid.shape[2])
         return patch_spectrum(grid[rows, :, columns])
 
 

@@ -11,10 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from histolens.stains.smoothing import laplacian_eigenvalues
+from histolens.tissue.patches import PATCH
 
 BINS = 256
-PATCH = 4
-"""The side of the small patches that the default method samples."""
 
 
 @dataclass(frozen=True)

@@ -1,135 +1,119 @@
-"""The matrix in optical density that gives an image's stains the look of a reference's."""
+"""The gains that give an image's two compartments the mean colours of a reference's."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import replace
 
-import cv2
 import numpy as np
 
-from histolens.stains.estimate.findings import spoken
-from histolens.stains.model import Stain, StainModel
-from histolens.stains.vectors import completed, unmixing
+from histolens.stains.model import StainModel
+from histolens.stains.normalization.recolouring import StainMap
+from histolens.stains.sets import has_counterstain, spoken
+from histolens.stains.vectors import completed, degrees_between, unmixing
 
-MAX_GAIN = 4.0
-MAX_SINGLE_STAIN_GAIN = 1.5
-"""A field with one stain, such as colloid, says little about how deeply its slide is stained."""
+GAIN_RANGE = (1 / 12, 12.0)
+MILD_GAINS = (1 / 1.5, 1.5)
+"""For a field with one stain, such as colloid, which says little about how its slide is stained.
 
-_MAX_STRETCH = 5.0
-_MAX_CONTRAST_GAIN = 1.4
-_RESOLVED_CONTRAST = 0.18
-"""Nuclei and stroma differ by at least this share of their density, where both can be seen."""
-_LOOSENESS = 0.1
-"""How much of the gap between typical colours is left rather than bend the stain swap."""
+Also for a chromogen, whose depth is a finding: weak staining must not come out strong.
+"""
+MAX_BALANCE_CHANGE = 2.3
+"""The largest ratio of the two gains in H&E: a pixel that is 70% one stain stays mostly that.
 
-
-@dataclass(frozen=True)
-class _Colours:
-    """What matching uses of a model."""
-
-    stains: tuple[Stain, ...]
-    basis: np.ndarray
-    """Each stain's vector as a row, and then any residual direction."""
-    unmixing: np.ndarray
-
-    @classmethod
-    def of(cls, model: StainModel) -> "_Colours":
-        # Inference moves the default method's vectors by a fraction of a degree, and with α and β.
-        # Its prior holds the image's colours, γ and any pinned vector, and is quicker to find.
-        basis = completed(model.prior_vectors if model.method == "bayes" else model.vectors)
-        return cls(model.stains, basis, unmixing(basis))
-
-    def typical(self) -> np.ndarray:
-        return np.array([stain.typical_density for stain in self.stains])
+In an immunostain the balance is the evidence, and does not change at all.
+"""
+_MAX_CONTRAST_GAIN = 2.5
+"""How much more nuclei are darkened than the rest. At low power they are not resolved."""
+_OTHER_PLANE, _LEAST_RESIDUAL = 12, 0.4
+_ROUNDS = 3
+_TRACE, _SLIGHT = 0.01, 0.1
 
 
 def match_stains(
-    source_model: StainModel, reference_model: StainModel, offset: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
-    """The matrix, the gain of each stain, and warnings.
+    source: StainModel, reference: StainModel, offset: np.ndarray
+) -> tuple[StainMap, tuple[str, ...]]:
+    """The map from `source` to `reference`, and warnings.
 
     `offset` is the extra density that tissue needs under glass brighter than the reference's.
     """
-    source, reference = _Colours.of(source_model), _Colours.of(reference_model)
-    wanted = reference.typical() + offset
-    if all(stain.typical_density for stain in source.stains):
-        wanted = _within_contrast(wanted, source)
-        gains, warnings = _gains(source, reference, wanted, MAX_GAIN)
-        matrix = _matching_typical_colours(_stain_swap(source, reference, gains), source, wanted)
-    else:
-        gains, warnings = _gains(source, reference, wanted, MAX_SINGLE_STAIN_GAIN)
-        matrix = _stain_swap(source, reference, gains)
-    stretches, left, right = cv2.SVDecomp(matrix)
-    bounded = [min(max(each, 0.5 / _MAX_STRETCH), _MAX_STRETCH) for (each,) in stretches.tolist()]
-    return left * bounded @ right, gains, warnings
-
-
-def _within_contrast(wanted: np.ndarray, source: _Colours) -> np.ndarray:
-    """`wanted` drawn together at the source's own mix, if its typical colours differ much less.
-
-    Where nuclei are not resolved, both are the colour of the tissue as a whole. Matched to the
-    reference's nuclei, all of it would turn dark blue.
-    """
-    have = source.typical()
-    own = _contrast(have)
-    both_clear = min(stain.evidence for stain in source.stains) ** 4
-    allowed = max(
-        _MAX_CONTRAST_GAIN * own / _contrast(wanted), (own / _RESOLVED_CONTRAST) ** 2, both_clear
+    own, basis = _basis(source), _basis(reference)
+    # What lies off the plane is partly blood and partly the scanner's own bend, which must go.
+    kept = max(1 - float(degrees_between(own[2], basis[2])) / _OTHER_PLANE, _LEAST_RESIDUAL)
+    plain = StainMap(unmixing(own), basis, np.ones((2, 2)), np.zeros(2), kept, None)
+    missing = [spoken(stain.name) for stain in source.stains if stain.typical_density is None]
+    if source.compartments is None:
+        warnings = tuple(f"Little or no {name} was found, and none is added." for name in missing)
+        limits = GAIN_RANGE if len(source.stains) == 3 and not missing else MILD_GAINS
+        return _stain_by_stain(plain, source, reference, offset, limits), warnings
+    # A version 1 profile has no compartments, but has the typical colour of each stain.
+    both = reference.compartments is not None
+    have, wanted = (
+        np.array(model.compartments if both else [[s.typical_density] for s in model.stains], "f4")
+        for model in (source, reference)
     )
-    if allowed >= 1:
-        return wanted
-    mix = np.maximum(source.unmixing[: len(have)] @ have.sum(0), 1e-9)
-    centre = mix @ wanted / mix.sum()
-    return centre + allowed * (wanted - centre)
+    found = _by_compartment(plain, have, _mean(wanted) + offset, has_counterstain(source.stain_set))
+    return found, tuple(
+        f"The {spoken(name)} is far {'weaker' if gain > 1 else 'stronger'} than the reference's, "
+        "and is only partly matched."
+        for name, gain in zip(source.names, found.gains.diagonal(), strict=True)
+        if not GAIN_RANGE[0] < gain < GAIN_RANGE[1]
+    )
 
 
-def _contrast(colours: np.ndarray) -> float:
-    """How far colours lie from their mean, as a share of their sum."""
-    rows = colours.tolist()
-    total = [sum(channel) for channel in zip(*rows, strict=True)]
-    mean = [channel / len(rows) for channel in total]
-    return math.hypot(*(math.dist(row, mean) for row in rows)) / (math.hypot(*total) + 1e-9) + 1e-9
+def _basis(model: StainModel) -> np.ndarray:
+    # Inference moves the default method's vectors by a fraction of a degree, and with α and β.
+    # Its prior holds the image's colours, γ and any pinned vector, and is quicker to find.
+    return completed(model.prior_vectors if model.method == "bayes" else model.vectors)
 
 
-def _gains(
-    source: _Colours, reference: _Colours, wanted: np.ndarray, limit: float
-) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The factor on each stain. It is 1 for an absent stain, and nearer 1 for a doubtful one."""
-    gains, warnings = np.ones(len(source.stains)), []
-    for index, stain in enumerate(source.stains):
-        name = spoken(stain.name)
-        if stain.typical_density is None:
-            warnings.append(f"Little or no {name} was found, and none is added.")
-            continue
-        amount = max(source.unmixing[index] @ stain.typical_density, 1e-3)
-        needed = max(reference.unmixing[index] @ wanted[index], 1e-3) / amount
-        gains[index] = min(max(needed, 1 / limit), limit) ** stain.evidence
-        if not 1 / MAX_GAIN <= needed <= MAX_GAIN:
-            side = "weaker" if needed > 1 else "stronger"
-            warnings.append(
-                f"The {name} is far {side} than the reference's, and is only partly matched."
-            )
-    return gains, tuple(warnings)
+def _mean(shades: np.ndarray) -> np.ndarray:
+    """The density of the mean colour of each compartment, as the eye averages it."""
+    return -np.log10((10.0**-shades).mean(1))
 
 
-def _stain_swap(source: _Colours, reference: _Colours, gains: np.ndarray) -> np.ndarray:
-    """Unmix, scale each stain, and mix with the reference's vectors. The residual is kept."""
-    return reference.basis.T * [*gains.tolist(), 1][:3] @ source.unmixing
+def _by_compartment(
+    stain_map: StainMap, have: np.ndarray, wanted: np.ndarray, is_nuclear: bool
+) -> StainMap:
+    """Correct the gains by what is still missing, a few times, since the map is not linear."""
+    if is_nuclear:
+        nuclei, other = np.maximum(_mean(have) @ stain_map.unmixing[0], _TRACE).tolist()
+        low = min(max(other, 0.25 * nuclei), 0.9 * nuclei)
+        stain_map = replace(stain_map, nuclear_range=(low, nuclei))
+    to_amounts = unmixing(stain_map.basis).T
+    target = wanted @ to_amounts
+    aim = np.maximum(target[:, :2], _TRACE)
+    ratio = MAX_BALANCE_CHANGE if is_nuclear else 1
+    for _ in range(_ROUNDS):
+        got = _mean(stain_map.amounts(have) @ stain_map.basis) @ to_amounts
+        own = np.maximum(got[:, :2], _TRACE) / stain_map.gains
+        # The gain on a trace of stain is uncertain, so it leans on that stain's overall gain.
+        gains = (aim + _SLIGHT * aim.sum(0) / own.sum(0)) / (own + _SLIGHT)
+        gains[:, 0] = gains[:, 0].clip(gains[:, 1] / ratio, gains[:, 1] * ratio)
+        gains *= (aim.sum(1) / (own * gains).sum(1))[:, None]
+        if is_nuclear:
+            nuclear_gain, other_gain = (own * gains).sum(1) / own.sum(1)
+            gains[0] *= min(_MAX_CONTRAST_GAIN * other_gain / nuclear_gain, 1)
+        else:
+            gains[1] = gains[1].clip(*MILD_GAINS)
+        tilts = stain_map.tilts + (target[:, 2] - got[:, 2]) / aim.sum(1)
+        stain_map = replace(stain_map, gains=gains.clip(*GAIN_RANGE), tilts=tilts)
+    return stain_map
 
 
-def _matching_typical_colours(swap: np.ndarray, source: _Colours, wanted: np.ndarray) -> np.ndarray:
-    """The smallest change to `swap` that brings typical nuclei and stroma to the `wanted` colours.
-
-    Vectors come from the rarest colours of an image. These are means, which vary far less.
-    """
-    have = source.typical()
-    limit = MAX_GAIN ** max(stain.evidence for stain in source.stains)
-    bounds, slack = [], []
-    for stain, own, theirs in zip(source.stains, have.tolist(), wanted.tolist(), strict=True):
-        size = math.hypot(*own) + 1e-9
-        excess = math.hypot(*theirs) / size + 1e-9
-        bounds.append(min(max(excess, 1 / limit), limit) / excess)
-        # The more a vector was taken from elsewhere than the image, the more the plain swap stands.
-        own_share = 1 / (1 + stain.gamma) if stain.gamma else 0.01
-        slack.append((size * _LOOSENESS / min(max(stain.evidence, 1e-3), own_share)) ** 2)
-    gap = wanted.T * bounds - swap @ have.T
-    return swap + gap @ cv2.solve(have @ have.T + np.diag(slack), have)[1]
+def _stain_by_stain(
+    stain_map: StainMap,
+    source: StainModel,
+    reference: StainModel,
+    offset: np.ndarray,
+    limits: tuple[float, float],
+) -> StainMap:
+    """One gain for each stain that is there, from the tissue that is rich in it."""
+    gains = [1.0, 1.0, stain_map.third_gain if len(source.stains) == 2 else 1.0]
+    for at, (own, theirs) in enumerate(zip(source.stains, reference.stains, strict=True)):
+        if own.typical_density and theirs.typical_density:
+            wanted = unmixing(stain_map.basis)[at] @ (theirs.typical_density + offset)
+            have = stain_map.unmixing[at] @ own.typical_density
+            gains[at] = float(np.clip(max(wanted, _TRACE) / max(have, _TRACE), *limits))
+    both = np.array([gains[:2]] * 2)
+    # Of two stains, a pixel takes the gain of its main one, so that its balance stays as it is.
+    return replace(
+        stain_map, gains=both if len(source.stains) == 3 else both.T, third_gain=gains[2]
+    )

@@ -5,22 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from histolens.common.errors import HistoLensError
-from histolens.slides import ImageLike, TileOperation, open_image
+from histolens.slides import ImageLike, TileOperation
 from histolens.stains.estimate.evidence import fit_colours, fit_stains
-from histolens.stains.model import StainModel, read_field
+from histolens.stains.model import StainModel, open_field
 from histolens.stains.normalization.matching import match_stains
 from histolens.stains.normalization.recolouring import Recolouring
 from histolens.stains.normalization.reference import check_reference, is_profile, load_reference
-from histolens.stains.sets import STANDARD_SETS, StainSet
-from histolens.stains.stain_parameters import STRENGTH
+from histolens.stains.sets import H_AEC, H_DAB, STANDARD_SETS, StainSet
+from histolens.stains.stain_parameters import AUTOMATIC, STRENGTH
 from histolens.stains.stain_settings import StainSettings
-from histolens.stains.vectors import White
+from histolens.tissue.density import White
+from histolens.tissue.operations import TissueOperation
 
 _MAX_GLASS_STRETCH = 3
 """The levels between glass and pure white spread by no more than this, or glass would speckle."""
 _MAX_GLASS_PINK = 3
-_PROTECTED_INK = 0.005
-_AUTOMATIC = {name: StainSettings(stains=name) for name in STANDARD_SETS}
+_SETTINGS_FOR = {name: StainSettings(stains=name) for name in STANDARD_SETS}
 
 
 @dataclass(frozen=True)
@@ -62,16 +62,13 @@ def plan_normalization(
         warning = "Little or no stained tissue was found, so the image is left as it is."
         unchanged = TileOperation(lambda rgb, _: rgb.copy())
         return Normalization(unchanged, (1.0,) * len(source.stains), (warning,))
-    white = source.white
-    new_white = _new_white(white, reference)
-    matrix, gains, warnings = match_stains(source, reference, np.log10(new_white / reference.white))
-    if strength < 1:
-        matrix = np.eye(3) + strength * (matrix - np.eye(3))
-        new_white = white * (new_white / white) ** strength
-        gains = 1 + strength * (gains - 1)
-    ink_of = source.stain_set if source.ink_fraction > _PROTECTED_INK else None
-    operation = TileOperation(Recolouring(matrix, source.white, new_white, ink_of, source.pens))
-    return Normalization(operation, tuple(gains.tolist()), warnings)
+    new_white = _new_white(source.white, reference)
+    stain_map, warnings = match_stains(source, reference, np.log10(new_white / reference.white))
+    is_immunostain = source.stain_set in (H_DAB.name, H_AEC.name)
+    recolouring = Recolouring(stain_map, source.white, new_white, strength, is_immunostain)
+    operation = TissueOperation(recolouring, evens_light=source.method == "bayes" and strength > 0)
+    gains = [*stain_map.gains.diagonal().tolist(), stain_map.third_gain][: len(source.stains)]
+    return Normalization(operation, tuple(1 + strength * (gain - 1) for gain in gains), warnings)
 
 
 def normalize(
@@ -88,17 +85,16 @@ def normalize(
     """
     if not isinstance(reference, StainModel):
         reference = _reference_model(reference)
-    slide = open_image(image)
-    rgb = read_field(slide)
-    source = fit_colours(slide, rgb, settings_for(reference))
-    return plan_normalization(source, reference, strength).operation.function(rgb, 1.0)
+    slide = open_field(image)
+    source = fit_colours(slide, settings_for(reference))
+    return slide.apply(plan_normalization(source, reference, strength).operation, slide.window())
 
 
 def settings_for(reference: StainModel) -> StainSettings:
     """Automatic settings for an image that has the same stains as `reference`."""
     standard = STANDARD_SETS.get(reference.stain_set)
     if standard and standard.names == reference.names:
-        return _AUTOMATIC[standard.name]
+        return _SETTINGS_FOR[standard.name]
     vectors = tuple(stain.vector for stain in reference.stains)
     return StainSettings(
         stains=StainSet(name=reference.stain_set, names=reference.names, vectors=vectors)
@@ -108,8 +104,7 @@ def settings_for(reference: StainModel) -> StainSettings:
 def _reference_model(reference: ImageLike) -> StainModel:
     if is_profile(reference):
         return load_reference(reference)  # type: ignore[arg-type]
-    model = fit_stains(reference)
-    return fit_stains(reference, model.other_stain_set) if model.other_stain_set else model
+    return fit_stains(reference, AUTOMATIC)
 
 
 def _new_white(white: White, reference: StainModel) -> np.ndarray:

@@ -1,54 +1,101 @@
-"""The per-pixel pass of normalization: one 3×3 matrix in optical density."""
+"""The per-pixel pass of normalization: unmix, scale each stain, and mix in other colours."""
 
 import math
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from histolens.stains.colour_masks import BLACK_LEVEL, INK_EXCESS, ink_excess
-from histolens.stains.density import density_table, for_each_strip
-from histolens.stains.ink_rules import InkRule
-from histolens.stains.vectors import White
+from histolens.tissue.density import BLACK_LEVEL, White, density_table, for_each_strip
 
-_DARK_LEVEL = 2.4 * BLACK_LEVEL
-"""From here down to a margin's black, pixels keep more and more of their own colour."""
-_GLASS_GRAIN = 0.025
-_INK_RAMP = 0.08
-_MIN_HEADROOM = 6
+_DARK_LEVELS = (BLACK_LEVEL / 2, BLACK_LEVEL)
+"""Between these grey levels, the darker a pixel is, the more of its own colour it keeps."""
+_DARK_IMMUNOSTAIN_LEVELS = (55, 110)
+"""The hue of dense DAB moves with its depth, and would be unmixed as hematoxylin."""
+_GLASS_GRAIN, _GAIN_A_DENSITY = 0.025, 70
+"""Gains above 1 start only beyond this amount of stain, so that glass does not speckle."""
+_DEEPEST = 2.4
+"""No gain takes a pixel beyond this amount of stain, where 8 bits would lose its colour."""
 _LEVELS = np.arange(256, dtype=np.float32)[:, None]
 
 
-class Recolouring:
-    """Maps density y under `white` to `matrix` · y under `new_white`. Margins stay as they are.
+@dataclass(frozen=True)
+class StainMap:
+    """A map of optical densities whose gains pass from one compartment's to the other's.
 
-    With `ink_of`, colours that this stain set cannot make stay as they are too, as do `pens`.
+    Amounts stay positive, so no stain is taken away, and a pixel's balance of the two changes by
+    no more than the ratio of two gains.
     """
+
+    unmixing: np.ndarray
+    """From density to the first stain, the second, and a third stain or the residual."""
+    basis: np.ndarray
+    """The rows that mix those three again."""
+    gains: np.ndarray
+    """(compartment, stain)."""
+    tilts: np.ndarray
+    """For each compartment: how far its colour leaves the plane, for each unit of stain."""
+    third_gain: float
+    nuclear_range: tuple[float, float] | None
+    """The hematoxylin of the other tissue and of nuclei. None goes by a pixel's main stain."""
+
+    def amounts(self, density: np.ndarray) -> np.ndarray:
+        """The new amounts along `basis`, for a float32 (rows, columns, 3) density."""
+        first, second, third = cv2.split(cv2.transform(density, self.unmixing))
+        stains = [cv2.threshold(each, 0, 0, cv2.THRESH_TOZERO)[1] for each in (first, second)]
+        before = stains[0] + stains[1]
+        if self.nuclear_range:
+            # Linear in 1/hematoxylin, so that more hematoxylin always comes out as more.
+            low, high = self.nuclear_range
+            weight = high / (high - low) - low * high / (high - low) / (stains[0] + 1e-6)
+        else:
+            weight = 2.5 * stains[0] / (before + 1e-6) - 0.75
+        weight.clip(0, 1, out=weight)
+        most = np.maximum(
+            (first + second) * _GAIN_A_DENSITY + (1 - _GLASS_GRAIN * _GAIN_A_DENSITY), 1
+        )
+        scaled = [
+            stain * np.minimum(weight * (near - far) + far, most)
+            for stain, (near, far) in zip(stains, self.gains.T.tolist(), strict=True)
+        ]
+        after = scaled[0] + scaled[1]
+        if self.gains.max() > 1 and after.max() > _DEEPEST:
+            room = np.minimum(np.maximum(before, _DEEPEST) / (after + 1e-6), 1)
+            scaled, after = [each * room for each in scaled], after * room
+        # What lies beyond a pure stain is noise or a foreign colour, and is not amplified.
+        for new, own, stain, gain in zip(
+            scaled, (first, second), stains, self.gains.T, strict=True
+        ):
+            cv2.scaleAdd(own - stain, min(*gain.tolist(), (1 + self.third_gain) / 2, 1), new, new)
+        near, far = self.tilts.tolist()
+        tilted = cv2.scaleAdd(third, self.third_gain, after * (weight * (near - far) + far))
+        return cv2.merge([*scaled, tilted])
+
+
+class Recolouring:
+    """Applies a `StainMap` to uint8 RGB under `white`, and shows the result under `new_white`."""
 
     def __init__(
         self,
-        matrix: np.ndarray,
+        stain_map: StainMap,
         white: White,
         new_white: np.ndarray,
-        ink_of: str | None,
-        pens: Sequence[InkRule],
+        strength: float,
+        is_immunostain: bool,
     ) -> None:
-        self._ink_of = ink_of
-        self._pens = [np.array([rule]) for rule in pens]
-        self._table = density_table(white, signed=True)
-        # The grain of the glass is not amplified along with the stains.
-        amplification = max(math.hypot(*matrix.flat) / math.sqrt(3), 1)
-        if amplification > 1:
-            nearness = np.exp(self._table * self._table * -(_GLASS_GRAIN**-2))
-            self._table *= 1 - (1 - 1 / amplification) * nearness
-        # Levels above the glass bend so that pure white, a transparent margin, stays pure white.
-        bend = cv2.invert(matrix)[1] @ np.log10(new_white / 255) - self._table[255]
-        start = np.minimum(white, 255 - _MIN_HEADROOM)
-        first = int(min(start))
-        self._table[first:] += np.maximum(_LEVELS[first:] - start, 0) * (bend / (255 - start))
-        self._to_log_light = np.empty((3, 4))
-        self._to_log_light[:, :3] = -math.log(10) * matrix
-        self._to_log_light[:, 3] = np.log(new_white)
+        self._map, self._strength = stain_map, strength
+        density = density_table(white, signed=True)
+        self._table = density[None]
+        self._to_log_light = np.column_stack([-math.log(10) * stain_map.basis.T, np.log(new_white)])
+        # Whatever the map, each channel keeps some of its density: tissue never becomes glass.
+        least = np.minimum(np.minimum(density, 0.5 * density), 0.03 + 0.03 * density)
+        self._brightest = np.rint(new_white * 10.0**-least).clip(0, 255).astype(np.uint8)[None]
+        # Pure white is an unscanned margin, and stays white.
+        glass = min(float(np.dot(white, (0.299, 0.587, 0.114))) + 4, 255)
+        black, dim = _DARK_IMMUNOSTAIN_LEVELS if is_immunostain else _DARK_LEVELS
+        dark = (dim - _LEVELS) / (dim - black)
+        self._kept = np.maximum(dark, (_LEVELS - glass) / max(255 - glass, 1)).clip(0, 1)
+        self._plain = dim, glass + 1
 
     def __call__(self, rgb: np.ndarray, downsample: float = 1.0) -> np.ndarray:
         """The recoloured uint8 RGB. No pixel depends on another, so every resolution is alike."""
@@ -56,35 +103,18 @@ class Recolouring:
 
         def work(rows: slice) -> None:
             source, target = rgb[rows], result[rows]
-            density = cv2.LUT(source, self._table[None])
-            kept = self._kept_share(source, density)
-            light = cv2.transform(density, self._to_log_light)
+            amounts = self._map.amounts(cv2.LUT(source, self._table))
+            light = cv2.transform(amounts, self._to_log_light)
             cv2.convertScaleAbs(cv2.exp(light, light), target)
-            if kept is not None:
+            cv2.min(target, cv2.LUT(source, self._brightest), target)
+            grey = cv2.cvtColor(source, cv2.COLOR_RGB2GRAY)
+            darkest, brightest, _, _ = cv2.minMaxLoc(grey)
+            if darkest < self._plain[0] or brightest > self._plain[1]:
+                kept = cv2.LUT(grey, self._kept)
                 target[:] = cv2.blendLinear(source, target, kept, 1 - kept)
+            if self._strength < 1:
+                cv2.addWeighted(source, 1 - self._strength, target, self._strength, 0, target)
 
         if rgb.size:
             for_each_strip(rgb.shape, work)
         return result
-
-    def _kept_share(self, rgb: np.ndarray, density: np.ndarray) -> np.ndarray | None:
-        """How much of its own colour each pixel keeps, or None if no pixel keeps any."""
-        kept = None
-        if rgb.min() < _DARK_LEVEL:
-            grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-            if grey.min() < _DARK_LEVEL:
-                kept = cv2.LUT(grey, _DARK_SHARE)
-        if self._ink_of:
-            excess = ink_excess(density, self._ink_of)
-            if excess.max() > INK_EXCESS:
-                ink = ((excess - INK_EXCESS) / _INK_RAMP).clip(0, 1)
-                kept = ink if kept is None else np.maximum(kept, ink)
-        for rule in self._pens:
-            pen = cv2.transform(density, rule)
-            if pen.max() > 0:
-                pen = pen.clip(0, 1)
-                kept = pen if kept is None else np.maximum(kept, pen)
-        return kept
-
-
-_DARK_SHARE = ((_DARK_LEVEL - _LEVELS) / (_DARK_LEVEL - BLACK_LEVEL)).clip(0, 1)

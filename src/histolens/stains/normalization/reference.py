@@ -12,13 +12,13 @@ from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.slides import ImageLike, TileOperation, open_image
 from histolens.stains.estimate.evidence import as_list, gather_evidence
-from histolens.stains.estimate.findings import spoken
-from histolens.stains.estimate.sampling import sample_patches, without_margins
 from histolens.stains.model import HISTOGRAM_BINS, THUMBNAIL_SIDE, ReferencePreview, StainModel
+from histolens.stains.sets import spoken
 from histolens.stains.stain_settings import StainSettings
+from histolens.tissue.artefacts import find_artefacts, survey_window
+from histolens.tissue.patches import sample_patches
 
 _MIN_EVIDENCE, _SPARSE = 0.7, 0.1
-_OVERVIEW_SIDE = 1024
 _PREVIEWED_IMAGES = 4
 
 
@@ -89,8 +89,9 @@ def colour_histograms(image: ImageLike, operation: TileOperation | None = None) 
     With a normalization's `operation`, those of its result.
     """
     slide = open_image(image)
-    whole = slide.read(None if slide.is_field else slide.overview(_OVERVIEW_SIDE))
-    sample = sample_patches(without_margins(whole), boost=2)
+    artefacts = find_artefacts(slide)
+    window = artefacts.frame.at(survey_window(slide).downsample)
+    sample = sample_patches(artefacts.evenly_lit(slide.read(window), window), boost=2)
     if operation:
         sample = operation.function(sample, 1.0)
     counts = [cv2.calcHist([sample], [at], None, [HISTOGRAM_BINS], [0, 256]) for at in range(3)]

@@ -5,8 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from histolens.stains.colour_masks import BLACK_LEVEL
-from histolens.stains.vectors import PURE_WHITE, White
+from histolens.tissue.density import BLACK_LEVEL, PURE_WHITE, White
 
 _BRIGHTEST_SHARE = 0.003
 _DROPS = np.arange(24.0)

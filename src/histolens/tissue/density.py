@@ -1,12 +1,23 @@
 """Optical density (Beer-Lambert, eq. 1), and passes over pixels that stay in the cache."""
 
 from collections.abc import Callable
+from typing import Annotated, TypeAlias
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field
 
 from histolens.common.threads import core_count, thread_map
+
+_Level: TypeAlias = Annotated[float, Field(ge=1, le=255)]
+White: TypeAlias = tuple[_Level, _Level, _Level]
+"""The red, green and blue level of bare glass."""
+PURE_WHITE: White = (255.0, 255.0, 255.0)
+BLACK_LEVEL = 10
+"""Pixels no brighter than this show no colour."""
+MIN_STAINED_DENSITY = 0.09
+"""The sum of the three optical densities above which a colour is more than glass."""
 
 STRIP_PIXELS = 32_768
 _MIN_THREADED_STRIPS = 6
@@ -32,6 +43,17 @@ def optical_density(rgb: np.ndarray, white: ArrayLike, *, signed: bool = False) 
 def transmitted(density: np.ndarray, white: ArrayLike = 255) -> np.ndarray:
     """The uint8 colour of light that has passed through `density` (eq. 20)."""
     return np.rint(np.asarray(white) * 10.0 ** -np.maximum(density, 0)).astype(np.uint8)
+
+
+def total_density(density: np.ndarray) -> np.ndarray:
+    """The sum over the last axis, which is many times faster this way."""
+    return density[..., 0] + density[..., 1] + density[..., 2]
+
+
+def is_stained(rgb: np.ndarray, white: White) -> np.ndarray:
+    """Where a uint8 RGB image is darker than glass, and not black."""
+    lit = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) > BLACK_LEVEL
+    return lit & (total_density(optical_density(rgb, white)) > MIN_STAINED_DENSITY)
 
 
 def for_each_strip(
