@@ -51,7 +51,7 @@ contributions:
         "*.svslide", "*.tf2", "*.tf8", "*.tif", "*.tiff", "*.vms", "*.vmu",
       ]
     - command: napari-histolens.read_annotations
-      filename_patterns: ["*.geojson", "*.json", "*.xml"]
+      filename_patterns: ["*.geojson", "*.geojson.gz", "*.geojson.zip", "*.json", "*.xml"]
   writers:
     - command: napari-histolens.write_labels
       display_name: ROIs for QuPath, or as a mask

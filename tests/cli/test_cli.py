@@ -170,3 +170,26 @@ def test_a_stop_signal_leaves_a_report(study, tmp_path):
         assert child.stderr.read().endswith("Stopped.\n")
     assert child.returncode == 130
     assert len(rows(tmp_path / "out" / "report.csv")) == 203
+
+
+@pytest.mark.parametrize("command", ["train", "evaluate"])
+def test_a_table_of_groups_reaches_the_areas_of_whole_slides(
+    truth, tmp_path, monkeypatch, capsys, command
+):
+    hl.Project.create(tmp_path / "project").import_masks(truth)
+    monkeypatch.setattr("histolens.annotations.project.ground_truth.MAX_FIELD_PIXELS", 100)
+    monkeypatch.setattr("histolens.annotations.project.ground_truth.MAX_AREA_SIDE", 200)
+    (tmp_path / "groups.csv").write_text(
+        "slide,patient\n" + "".join(f"{n}.png,P{n // 2}\n" for n in range(6))
+    )
+    given = []
+
+    def stop(examples, *_, **__):
+        given.extend(examples)
+        raise hl.Cancelled
+
+    monkeypatch.setattr(hl.rois, "train_on_examples" if command == "train" else command, stop)
+    run(f"{command} project --groups groups.csv --out out")
+    assert len(given) == 24
+    assert all(example.group == f"P{int(example.image.stem) // 2}" for example in given)
+    assert "6 of 6 images in 3 groups" in capsys.readouterr().out

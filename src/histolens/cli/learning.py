@@ -57,8 +57,11 @@ def _examples(options: Namespace) -> "list[rois.Example]":
     if options.groups is None:
         return examples
     table = annotations.read_groups(options.groups)
-    rows = table.match([example.name for example in examples])
-    print(table.summary(rows))
+    names = [example.image or example.name for example in examples]
+    images = list(dict.fromkeys(names))
+    found = table.match(images)
+    print(table.summary(found))
+    rows = map(dict(zip(images, found, strict=True)).get, names)
     return [
         replace(
             example,

@@ -64,7 +64,7 @@ def _holds_annotations(path: Path) -> bool:
             start = file.read(_SNIFFED_BYTES).replace(b"\0", b"")
     except OSError:
         return False
-    return path.suffix.lower() == ".geojson" or bool(_ANNOTATION_WORDS.search(start))
+    return ".geojson" in map(str.lower, path.suffixes[-2:]) or bool(_ANNOTATION_WORDS.search(start))
 
 
 def _read(path: str | list[str]) -> list[Any]:

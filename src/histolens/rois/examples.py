@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from histolens.common.errors import HistoLensError
+from histolens.common.files import PathLike
 from histolens.slides import ImageLike, Slide, Window, open_image
 
 
@@ -36,6 +37,8 @@ class Example:
     magnification: float | None = None
     finished: bool = True
     """False for strokes alone. They lie where a detector errs, so they train but never test."""
+    image: PathLike | None = None
+    """What a table of groups calls its image, if not `name`. The areas of a slide share it."""
 
     @property
     def patient_key(self) -> str:

@@ -1,4 +1,6 @@
+import gzip
 import json
+import zipfile
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import histolens as hl
+from histolens.annotations.exchange import annotation_files, with_outlines
 from tests.annotations.exchange.samples import (
     ASAP,
     IMAGESCOPE,
@@ -63,7 +66,8 @@ def test_real_files_are_read_and_written_again_as_valid_polygons(path, tmp_path)
     shapes = shapely.get_parts(shapely.from_geojson((tmp_path / "again.geojson").read_text()))
     assert shapely.is_valid(shapes).all()
     assert shapely.equals(shapes, outlines.polygons.to_shapely()).all()
-    assert hl.read_annotations(tmp_path / "again.geojson").colours == outlines.colours
+    again = hl.read_annotations(tmp_path / "again.geojson").colours
+    assert again == {name: colour or again[name] for name, colour in outlines.colours.items()}
 
 
 @pytest.mark.parametrize("path", data_files("annotations/qupath/new_*polygon*"))
@@ -101,6 +105,9 @@ def test_qupath_classes_holes_points_and_lines(read, encoding):
         ({"names": ["Tumor", "Positive"], "color": [1, 2, 3]}, {"Tumor: Positive": (1, 2, 3)}),
         (["Tumor", "Positive"], {"Tumor: Positive": None}),
         (None, {"Unclassified": None}),
+        ('{"name": "Tumor", "color": [200, 0, 0]}', {"Tumor": (200, 0, 0)}),
+        ('["Tumor", "Positive"]', {"Tumor: Positive": None}),
+        ("[unsure]", {"[unsure]": None}),
     ],
 )
 def test_each_way_to_give_a_class(read, classification, expected):
@@ -226,3 +233,87 @@ def test_a_bad_file_is_refused_with_its_name_and_the_cause(tmp_path, name, conte
     (tmp_path / name).write_text(content, "latin-1")
     with pytest.raises(hl.HistoLensError, match=f"{name}.*{cause}"):
         hl.read_annotations(tmp_path / name)
+
+
+def square(left, top, side, **properties):
+    return feature("Polygon", [box(left, top, left + side, top + side)], **properties)
+
+
+def test_a_name_stands_in_for_a_missing_class(read):
+    named = square(0, 0, 2, name="Tumor", color=[1, 2, 3])
+    both = square(4, 0, 2, name="Left duct", classification="Stroma")
+    assert read(qupath(named, both)).colours == {"Tumor": (1, 2, 3), "Stroma": None}
+
+
+def test_starred_classes_are_ignored_and_a_frame_wipes_nothing_out(read):
+    outlines = read(
+        qupath(
+            square(0, 0, 50, classification="Region*"),
+            square(0, 0, 20, classification="Tumor"),
+            square(5, 5, 5, classification="Fold*"),
+        )
+    )
+    assert (outlines.roi_classes, outlines.to_mask(SHAPE).sum()) == (("Tumor",), 375)
+    labels = with_outlines(hl.Annotation(SHAPE, 1), outlines, ["Tumor"], "file")
+    states = labels.snapshot.states(labels.window)
+    assert (states == hl.annotations.State.IGNORED).sum() == 2500 - 375
+
+
+@pytest.mark.parametrize("key", ["objectType", "object_type", "id"])
+def test_cells_and_cores_are_kept_apart_from_annotations(read, tmp_path, key):
+    def typed(shape, new, old):
+        (shape if key == "id" else shape["properties"])[key] = old if key == "id" else new
+        return shape
+
+    cell = typed(square(30, 30, 2, classification="Tumor"), "cell", "PathCellObject")
+    core = typed(square(0, 0, 50, name="A-1"), "tmaCore", "TMACoreObject")
+    outlines = read(qupath(core, square(0, 0, 10, classification="Tumor"), cell))
+    assert outlines.classes == ("Unclassified (TMA cores)", "Tumor", "Tumor (cells)")
+    assert outlines.to_mask(SHAPE).sum() == 100
+    hl.write_annotations(tmp_path / "again.geojson", outlines)
+    assert hl.read_annotations(tmp_path / "again.geojson").classes == outlines.classes
+    assert read(qupath(core, cell)).roi_classes == ("Tumor",)
+
+
+def test_compressed_exports(tmp_path, monkeypatch):
+    (tmp_path / "a.geojson.gz").write_bytes(gzip.compress(QUPATH.encode()))
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.geojson", QUPATH)
+        archive.writestr("__MACOSX/._a.geojson", "?")
+    for path in sorted(tmp_path.glob("a.*")):
+        assert (hl.read_annotations(path).to_mask(SHAPE, "Tumor") == HOLED).all()
+        cut = path.with_name(f"cut{path.suffix}")
+        cut.write_bytes(path.read_bytes()[:-30])
+        with pytest.raises(hl.HistoLensError, match="cut short"):
+            hl.read_annotations(cut)
+        with monkeypatch.context() as patch, pytest.raises(hl.HistoLensError, match="unpacks to"):
+            patch.setattr(annotation_files, "MAX_GEOJSON_BYTES", len(QUPATH) - 1)
+            hl.read_annotations(path)
+    with zipfile.ZipFile(tmp_path / "a.zip", "a") as archive:
+        archive.writestr("b.geojson", QUPATH)
+    with pytest.raises(hl.HistoLensError, match=r"choose one of a\.geojson"):
+        hl.read_annotations(tmp_path / "a.zip")
+
+
+def test_every_written_class_has_the_colour_that_qupath_requires(tmp_path):
+    hl.write_annotations(tmp_path / "a.geojson", np.array([[1, 0, 2]]))
+    features = json.loads((tmp_path / "a.geojson").read_text())["features"]
+    one, other = (each["properties"]["classification"]["color"] for each in features)
+    assert one != other and len(one) == len(other) == 3
+
+
+@given(st.integers(0, 10_000), st.integers(2, 7), st.sampled_from([20, 400, 9000]))
+def test_a_ring_drawn_in_strokes_of_any_order_and_direction_is_joined(read, seed, count, radius):
+    rng, regions = np.random.default_rng(seed), []
+    for negative, size in enumerate((radius, radius / 2)):
+        angles = np.linspace(0, 2 * np.pi, 420, endpoint=False)
+        circle = radius + size * np.column_stack([np.cos(angles), np.sin(angles)])
+        regions += [(0, negative, arc[:: rng.choice([1, -1])]) for arc in np.split(circle, count)]
+    outlines = read(imagescope([regions[index] for index in rng.permutation(2 * count)]))
+    (ring,) = outlines.polygons.to_shapely()
+    assert ring.area == pytest.approx(0.75 * np.pi * radius**2, rel=0.001)
+
+
+def test_closed_outlines_that_touch_are_not_joined(read):
+    rings = [[*box(50, 0, x, 50), [50, 0]] for x in (0, 100)]
+    assert len(read(imagescope([(0, 0, ring) for ring in rings]))) == 2

@@ -128,7 +128,7 @@ def test_each_label_is_a_class(tmp_path, labels):
 def test_an_edited_file_is_read_as_edited(tmp_path):
     path = tmp_path / "rois.geojson"
     hl.write_annotations(path, picture("#."))
-    path.write_text(path.read_text().replace("[1.0,", "[ 2.0, "))
+    path.write_text(path.read_text().replace("[1,", "[ 2, "))
     assert hl.read_annotations(path).to_mask((1, 2)).all()
 
 

@@ -1,11 +1,16 @@
 """Reading and writing annotation files. The suffix picks the format."""
 
+import gzip
+import io
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
 
 from histolens.annotations.exchange.geojson import format_geojson, parse_geojson
 from histolens.annotations.exchange.mask_files import read_mask, write_filled, write_mask
+from histolens.annotations.exchange.mask_labels import JPEG_SUFFIXES
 from histolens.annotations.exchange.outlines import Outlines, is_binary
 from histolens.annotations.exchange.roi_grid import Rois, checked_mask, is_detection
 from histolens.annotations.exchange.xml_formats import parse_xml
@@ -13,17 +18,19 @@ from histolens.annotations.labels.annotation import Annotation
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike, atomic_path, read_bytes
 from histolens.common.progress import Progress, no_progress, stage
+from histolens.common.wording import counted, listed
 
 GEOJSON_SUFFIXES = (".geojson", ".json")
-MASK_SUFFIXES = (".png", ".tif", ".tiff")
-WRITE_SUFFIXES = (*GEOJSON_SUFFIXES, *MASK_SUFFIXES)
-READ_SUFFIXES = (*GEOJSON_SUFFIXES, ".xml", *MASK_SUFFIXES)
+PACKED_SUFFIXES = (".gz", ".zip")
+WRITE_SUFFIXES = (*GEOJSON_SUFFIXES, ".png", ".tif", ".tiff")
+MASK_SUFFIXES = (".png", ".tif", ".tiff", *JPEG_SUFFIXES)
+READ_SUFFIXES = (*GEOJSON_SUFFIXES, *PACKED_SUFFIXES, ".xml", *MASK_SUFFIXES)
 MAX_GEOJSON_BYTES = 1_000_000_000
 MAX_XML_BYTES = 100_000_000
 
 
 def read_annotations(path: PathLike, progress: Progress = no_progress) -> Outlines:
-    """Read QuPath GeoJSON, ASAP or ImageScope XML, or a PNG or TIFF mask.
+    """Read QuPath GeoJSON (also as .gz or .zip), ASAP or ImageScope XML, or a mask image.
 
     Returns `Outlines`, with (x, y) coordinates in full-resolution pixels. Their `notes` report
     whatever was left out, such as points and lines.
@@ -43,9 +50,39 @@ def read_annotations(path: PathLike, progress: Progress = no_progress) -> Outlin
         return read_mask(path)
     content = read_bytes(path, MAX_XML_BYTES if suffix == ".xml" else MAX_GEOJSON_BYTES)
     try:
+        if suffix in PACKED_SUFFIXES:
+            content = _unpacked(content, suffix)
         return parse_xml(content) if suffix == ".xml" else parse_geojson(content, progress)
     except HistoLensError as error:
         raise HistoLensError(f"{path.name} cannot be read: {error}.") from error
+
+
+def _unpacked(content: bytes, suffix: str) -> bytes:
+    """The GeoJSON in a compressed export of QuPath."""
+    packed = io.BytesIO(content)
+    try:
+        with gzip.open(packed) if suffix == ".gz" else _only_geojson(ZipFile(packed)) as file:
+            # Measured before it is kept, so that a file past the limit fills no memory.
+            if file.seek(MAX_GEOJSON_BYTES + 1) > MAX_GEOJSON_BYTES:
+                raise HistoLensError(f"it unpacks to over {MAX_GEOJSON_BYTES / 1e6:,.0f} MB")
+            file.seek(0)
+            return file.read()
+    except (BadZipFile, EOFError, OSError, RuntimeError, zlib.error) as error:
+        raise HistoLensError(
+            f"it is cut short, protected by a password or not a {suffix} file"
+        ) from error
+
+
+def _only_geojson(archive: ZipFile) -> IO[bytes]:
+    names = [
+        name
+        for name in archive.namelist()
+        if name.lower().endswith(GEOJSON_SUFFIXES) and not Path(name).name.startswith("._")
+    ]
+    if len(names) != 1:
+        advice = f". Unpack it and choose one of {listed(names)}" if names else ""
+        raise HistoLensError(f"it holds {counted(len(names), 'GeoJSON file')}{advice}")
+    return archive.open(names[0])
 
 
 def write_annotations(

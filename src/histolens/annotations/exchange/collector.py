@@ -8,7 +8,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from histolens.annotations.exchange.outlines import Colour, Outlines, is_exclusion
+from histolens.annotations.exchange.outlines import (
+    IGNORED_CLASS,
+    Colour,
+    Outlines,
+    is_exclusion,
+    is_ignored,
+)
 from histolens.annotations.exchange.polygons import Polygons
 from histolens.common.errors import HistoLensError
 from histolens.common.wording import counted, listed
@@ -63,6 +69,11 @@ class Collector:
         self._rings.append(len(self._coordinates) // 2)
         return True
 
+    def rename(self, names: dict[str, str]) -> None:
+        """Give classes other names."""
+        self.names = [names.get(name, name) for name in self.names]
+        self.colours = {names.get(name, name): colour for name, colour in self.colours.items()}
+
     def finish(self) -> Outlines:
         """The outlines, as valid polygons."""
         vertices = np.frombuffer(self._coordinates).reshape(-1, 2)
@@ -103,7 +114,10 @@ class Collector:
                 )
         excluded = kept & np.array([is_exclusion(name) for name in self.names])
         if excluded.any():
-            _cut(shapes, np.flatnonzero(excluded), np.flatnonzero(kept & ~excluded))
+            # A class such as Region* is also drawn round others, which it must not wipe out.
+            frames = [is_ignored(name) and name != IGNORED_CLASS for name in self.names]
+            spares = np.where(frames, shapely.area(shapes), 0)
+            _cut(shapes, np.flatnonzero(excluded), np.flatnonzero(kept & ~excluded), spares)
             exclusions = listed([name for name in self.colours if is_exclusion(name)])
             self.remarks.append(f"Cut out of the other classes, as an exclusion: {exclusions}.")
         if swallowed := int((kept & shapely.is_empty(shapes)).sum()):
@@ -114,14 +128,21 @@ class Collector:
         return Polygons.from_shapely(oriented), [self.names[region] for region in remaining]
 
 
-def _cut(shapes: np.ndarray, cutters: np.ndarray, targets: np.ndarray) -> int:
-    """Cut some shapes out of others, in place. Returns how many cutters touched nothing."""
+def _cut(
+    shapes: np.ndarray, cutters: np.ndarray, targets: np.ndarray, spares: np.ndarray | None = None
+) -> int:
+    """Cut some shapes out of others, in place. Returns how many cutters touched nothing.
+
+    `spares` has, for each shape, the area below which it leaves a target whole.
+    """
     import shapely
 
     tree = shapely.STRtree(shapes[cutters])
     used = np.zeros(len(cutters), bool)
     for target in targets:
         hits = tree.query(shapes[target], predicate="intersects")
+        if spares is not None and len(hits):
+            hits = hits[spares[cutters[hits]] <= shapes[target].area]
         if len(hits):
             shapes[target] = shapes[target] - shapely.union_all(tree.geometries[hits])
             used[hits] = True

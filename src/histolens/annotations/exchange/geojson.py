@@ -1,33 +1,49 @@
 """Reading and writing GeoJSON, with classes as QuPath has stored them since version 0.2."""
 
+import colorsys
+import gc
 import json
+import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
+from pydantic_core import to_json
+
 from histolens.annotations.exchange.collector import UNCLASSIFIED, Collector, unpack_colour
-from histolens.annotations.exchange.outlines import Colour, Outlines
+from histolens.annotations.exchange.outlines import OBJECT_ENDINGS, Colour, Outlines, object_type
+from histolens.annotations.exchange.polygons import Polygons
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
+from histolens.common.wording import listed
 
 FORMAT_VERSION = 1
 
+_OBJECT_TYPES = {kind: kind for kind in OBJECT_ENDINGS} | {
+    "PathDetectionObject": "detection",
+    "PathTileObject": "tile",
+    "PathCellObject": "cell",
+    "TMACoreObject": "tmaCore",
+    "tma_core": "tmaCore",
+}
+"""Each spelling that QuPath reads. It takes any other for an annotation."""
+_BATCH_REGIONS = 4096
 _TAKEN = object()
 """Stands in the parsed document for a feature that the collector has."""
 
 
 def format_geojson(batches: Iterable[Outlines]) -> Iterator[str]:
     """One feature collection, a region at a time, from batches of one image's outlines."""
-    import shapely
-
     yield '{"type":"FeatureCollection","features":['
     header, comma = {"format_version": FORMAT_VERSION}, ""
     for outlines in batches:
-        shapes = outlines.polygons.to_shapely()
-        single = shapely.get_num_geometries(shapes) == 1
-        shapes[single] = shapely.get_geometry(shapes[single], 0)
         classes = [_properties(name, colour) for name, colour in outlines.colours.items()]
-        for text, index in zip(shapely.to_geojson(shapes), outlines.class_of_region, strict=True):
+        for text, index in zip(
+            _geometries(outlines.polygons), outlines.class_of_region, strict=True
+        ):
             yield f'{comma}\n{{"type":"Feature","geometry":{text},"properties":{classes[index]}}}'
             comma = ","
         if outlines.shape:
@@ -35,11 +51,47 @@ def format_geojson(batches: Iterable[Outlines]) -> Iterator[str]:
     yield f'\n],"histolens":{_compact(header)}}}\n'
 
 
+def _geometries(polygons: Polygons) -> Iterator[str]:
+    for first in range(0, len(polygons), _BATCH_REGIONS):
+        part = polygons.select(np.arange(first, min(first + _BATCH_REGIONS, len(polygons))))
+        whole = part.vertices.astype(np.int64)
+        x, y = (whole if np.array_equal(whole, part.vertices) else part.vertices).T.tolist()
+        with _collection_paused():
+            nested: list[Any] = list(zip(x, y, strict=True))
+            for offsets in (part.rings, part.parts, part.regions):
+                nested = [nested[start:stop] for start, stop in pairwise(offsets.tolist())]
+        for region in nested:
+            kind, coordinates = ("MultiPolygon", region) if region[1:] else ("Polygon", region[0])
+            yield to_json({"type": kind, "coordinates": coordinates}).decode()
+
+
+@contextmanager
+def _collection_paused() -> Iterator[None]:
+    """Python searches millions of new vertices for cycles again and again, and finds none."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def _properties(name: str, colour: Colour | None) -> str:
-    properties: dict[str, Any] = {"objectType": "annotation"}
+    kind = object_type(name)
+    name = name.removesuffix(OBJECT_ENDINGS[kind])
+    properties: dict[str, Any] = {"objectType": kind}
     if name != UNCLASSIFIED:
-        properties["classification"] = {"name": name} | ({"color": colour} if colour else {})
+        # QuPath refuses the whole file if one class has no colour.
+        properties["classification"] = {"name": name, "color": colour or _colour_for(name)}
     return _compact(properties)
+
+
+def _colour_for(name: str) -> Colour:
+    """A strong colour, the same in every file."""
+    hue = zlib.crc32(ascii(name).encode()) / 2**32
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.9, 0.85))
+    return red, green, blue
 
 
 def _compact(value: object) -> str:
@@ -49,7 +101,8 @@ def _compact(value: object) -> str:
 def parse_geojson(content: bytes, progress: Progress) -> Outlines:
     """Read a feature collection, a list of features, one feature or a bare geometry."""
     try:
-        return _parse(content, progress)
+        with _collection_paused():
+            return _parse(content, progress)
     except json.JSONDecodeError as error:
         raise HistoLensError(
             f"it is cut short or is not JSON (line {error.lineno}, column {error.colno})"
@@ -91,7 +144,19 @@ def _parse(content: bytes, progress: Progress) -> Outlines:
         }:
             raise HistoLensError("it holds JSON, but not GeoJSON annotations")
         _add_feature(collector, item if "geometry" in item else {"geometry": item}, number)
+    _promote_main_type(collector)
     return replace(collector.finish(), shape=_stated_shape(header))
+
+
+def _promote_main_type(collector: Collector) -> None:
+    """In a file without annotations, the coarsest detections stand for them."""
+    kinds = {name: object_type(name) for name in collector.colours}
+    main = next((kind for kind in OBJECT_ENDINGS if kind in kinds.values()), "annotation")
+    ending = OBJECT_ENDINGS[main]
+    if ending:
+        collector.rename({name: name.removesuffix(ending) for name in kinds})
+    if apart := [name for name, kind in kinds.items() if kind != main]:
+        collector.remarks.append(f"Kept apart, and not ROI unless chosen: {listed(apart)}.")
 
 
 def _stated_shape(header: Any) -> tuple[int, int] | None:
@@ -108,7 +173,7 @@ def _add_feature(collector: Collector, feature: dict[str, Any], number: int) -> 
     try:
         if geometry := feature["geometry"]:
             polygons = _polygons(geometry, collector)
-            collector.add(polygons, *_classification(feature.get("properties") or {}))
+            collector.add(polygons, *_classification(feature))
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise HistoLensError(
             f"object {number} is damaged. It needs a GeoJSON geometry of [x, y] numbers"
@@ -137,15 +202,26 @@ def _polygons(geometry: dict[str, Any], collector: Collector) -> list[Any]:
     return []
 
 
-def _classification(properties: dict[str, Any]) -> tuple[str, Colour | None]:
+def _classification(feature: dict[str, Any]) -> tuple[str, Colour | None]:
     """The class of a feature, and the colour of that class."""
+    properties = feature.get("properties") or {}
+    stated = (properties.get(key) for key in ("objectType", "object_type", "type"))
+    kind = _OBJECT_TYPES.get(str(next(filter(None, stated), feature.get("id"))), "annotation")
     found = properties.get("classification") or {}
+    if isinstance(found, str) and found.lstrip().startswith(("{", "[")):
+        # GeoPandas and other table tools save a nested value as text.
+        with suppress(ValueError):
+            found = json.loads(found)
     if not isinstance(found, dict):
         found = {"names": found} if isinstance(found, list) else {"name": found}
     name = found.get("name")
     if name is None:
         name = ": ".join(found.get("names") or ())
-    return str(name).strip() or UNCLASSIFIED, _colour(found.get("color", found.get("colorRGB")))
+    # The names of cells and cores are serial numbers, not classes.
+    if not str(name).strip() and kind == "annotation":
+        name, found = properties.get("name") or "", properties
+    colour = _colour(found.get("color", found.get("colorRGB")))
+    return (str(name).strip() or UNCLASSIFIED) + OBJECT_ENDINGS[kind], colour
 
 
 def _colour(value: Any) -> Colour | None:

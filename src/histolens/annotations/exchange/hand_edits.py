@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from histolens.annotations.exchange.outlines import IGNORED_CLASS, Outlines
+from histolens.annotations.exchange.outlines import Outlines, is_ignored
 from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.states import State
 from histolens.annotations.labels.tiles import SIDE
@@ -22,7 +22,7 @@ def with_outlines(
     rois = outlines.runs(grid, classes)
     if not len(rois):
         raise HistoLensError("The ticked classes cover no part of this image.")
-    ignored = outlines.runs(grid, {IGNORED_CLASS} & set(outlines.classes) - set(classes))
+    ignored = outlines.runs(grid, set(filter(is_ignored, outlines.classes)) - set(classes))
     for runs, state in ((ignored, State.IGNORED), (rois, State.ROI)):
         tiles = list(runs.tiles(grid, 4 * SIDE))
         for done, tile in enumerate(tiles):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from histolens import slides
+from histolens.annotations.exchange.mask_labels import read_labels
 from histolens.annotations.exchange.outlines import IGNORED_CLASS, Outlines, is_binary, label_class
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike, atomic_path
@@ -22,29 +22,9 @@ from histolens.slides.slide import MAX_FIELD_PIXELS
 _WHITE = 255
 _MID_GREYS = frozenset({127, 128})
 _FEW_LABELS = 50
-_WHITE_RGB = 0xFFFFFF
-_SOFT_LEVELS = 8
 _TILE = 512
 _LEVEL_STEP = 4
 _MAX_SLIDE_PIXELS = 10**12
-
-
-def read_labels(path: PathLike) -> np.ndarray:
-    """The labels of a mask file, with 0 for the background and no blur at the edges of ROIs."""
-    labels = slides.read_mask_image(path)
-    if Path(path).suffix.lower() in (".jpg", ".jpeg"):
-        packed = labels.astype(np.int32)
-        brightest = np.maximum.reduce([packed >> shift & 255 for shift in (0, 8, 16)])
-        return (brightest > brightest.max() // 2).astype(np.uint8) * np.uint8(255)
-    if labels.dtype == np.uint8:
-        counts = np.bincount(labels.ravel(), minlength=256)
-        # Smoothed edges leave many greys, light ones too, that together cover little.
-        smoothed = np.count_nonzero(counts[1:255]) >= _SOFT_LEVELS and counts[200:255].any()
-        if smoothed and counts[255] > counts[1:255].sum():
-            return (labels > 127).astype(np.uint8) * np.uint8(255)
-    elif labels.max() == _WHITE_RGB and labels.all() and labels.min() < _WHITE_RGB:
-        return np.where(labels == _WHITE_RGB, 0, labels)
-    return labels
 
 
 def check_mask_size(path: PathLike, size: tuple[int, ...], image: tuple[int, ...]) -> None:
@@ -69,7 +49,7 @@ def evident_ignore_value(labels: frozenset[int]) -> int | None:
 
 def read_mask(path: Path) -> Outlines:
     """The outlines in a mask file: a class for each label, of which one may mean "ignore"."""
-    labels = read_labels(path)
+    labels = read_labels(path).labels
     outlines = Outlines.of_mask(labels)
     values = [value for value in np.unique(labels).tolist() if value]
     ignore = evident_ignore_value(frozenset(values))

@@ -22,8 +22,16 @@ ROI_COLOUR: Colour = (0, 200, 120)
 MAX_MASK_PIXELS = 2**31
 _OVERHANG = 0.2
 
-# "_2" is the CAMELYON16 name, "Exclusion" its later one, and "Ignore*" is QuPath's.
-_EXCLUSIONS = frozenset({"_2", "exclusion", "exclusions", "exclude", "ignore*", "not roi"})
+# "_2" is the CAMELYON16 name, and "Exclusion" its later one.
+_EXCLUSIONS = frozenset({"_2", "exclusion", "exclusions", "exclude", "not roi"})
+OBJECT_ENDINGS = {
+    "annotation": "",
+    "detection": " (detections)",
+    "tile": " (tiles)",
+    "cell": " (cells)",
+    "tmaCore": " (TMA cores)",
+}
+"""What follows the class of each type of QuPath object, to keep it apart from the annotations."""
 
 
 class ImageGeometry(Protocol):
@@ -44,7 +52,17 @@ def label_class(value: int) -> str:
 
 def is_exclusion(name: str) -> bool:
     """Whether a class marks what is left out of the other classes."""
-    return name.casefold() in _EXCLUSIONS
+    return name.casefold() in _EXCLUSIONS or is_ignored(name)
+
+
+def is_ignored(name: str) -> bool:
+    """Whether QuPath leaves a class out of its measurements, as it does `Ignore*` and `Region*`."""
+    return name.endswith("*")
+
+
+def object_type(name: str) -> str:
+    """The type of QuPath object that a class holds."""
+    return next(kind for kind, ending in reversed(OBJECT_ENDINGS.items()) if name.endswith(ending))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +113,9 @@ class Outlines:
 
     @property
     def roi_classes(self) -> tuple[str, ...]:
-        """The classes that count as ROI unless others are chosen: all but the exclusions."""
-        return tuple(name for name in self.colours if not is_exclusion(name))
+        """The classes that count as ROI unless others are chosen: annotations, not exclusions."""
+        drawn = (name for name in self.colours if object_type(name) == "annotation")
+        return tuple(name for name in drawn if not is_exclusion(name))
 
     @property
     def notes(self) -> tuple[str, ...]:

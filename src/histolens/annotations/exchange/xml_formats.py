@@ -14,13 +14,12 @@ from histolens.annotations.exchange.collector import (
     unpack_colour,
 )
 from histolens.annotations.exchange.outlines import Colour, Outlines
+from histolens.annotations.exchange.pen_strokes import PenStroke, is_open, joined
 from histolens.common.errors import HistoLensError
 from histolens.common.wording import counted
 
 _RECTANGLE, _ELLIPSE, _ARROW, _RULER, _COUNTER = "12345"
 _ELLIPSE_SIDES = 256
-_OPEN_GAP = 0.25
-"""A pen stroke is open if its ends are further apart than this share of its length."""
 
 
 def parse_xml(content: bytes) -> Outlines:
@@ -65,13 +64,14 @@ def _asap(root: Element) -> Outlines:
 
 def _imagescope(root: Element) -> Outlines:
     collector = Collector()
-    open_strokes = 0
+    open_strokes = joins = 0
     for number, layer in enumerate(root.iterfind("{*}Annotation"), 1):
         title = _layer_title(layer) or f"Layer {layer.get('Id', number)}"
         blue_first = _colour(layer.get("LineColor", ""), 10)
         colour = blue_first and blue_first[::-1]
         marks = [len(collector.names)]
         for negative in (False, True):
+            shapes, strokes = [], []
             for region in layer.iterfind(".//{*}Region"):
                 if (region.get("NegativeROA", "").strip().lower() in ("1", "true")) != negative:
                     continue
@@ -82,15 +82,21 @@ def _imagescope(root: Element) -> Outlines:
                     collector.points += len(vertices)
                 elif kind in (_ARROW, _RULER):
                     collector.lines += 1
+                elif vertices and kind in (_RECTANGLE, _ELLIPSE):
+                    shapes.append((_outline(kind, vertices), _region_text(region)))
                 elif vertices:
-                    open_strokes += kind not in (_RECTANGLE, _ELLIPSE) and _is_open(vertices)
-                    text = _region_text(region)
-                    name = f"{title}: {text}" if text else title
-                    collector.add([[_outline(kind, vertices)]], name, colour)
+                    strokes.append(PenStroke(vertices, _region_text(region)))
+            outlines = joined(strokes)
+            joins += len(strokes) - len(outlines)
+            open_strokes += sum(is_open(outline.vertices) for outline in outlines)
+            for vertices, text in (*outlines, *shapes):
+                collector.add([[vertices]], f"{title}: {text}" if text else title, colour)
             marks.append(len(collector.names))
         first, middle, last = marks
         if last > middle:
             collector.negatives.append((range(middle, last), range(first, middle)))
+    if joins:
+        collector.remarks.append(f"Joined to another at its end: {counted(joins, 'pen stroke')}.")
     if open_strokes:
         collector.remarks.append(
             f"Closed with a straight line: {counted(open_strokes, 'open pen stroke')}."
@@ -123,13 +129,6 @@ def _outline(kind: str, vertices: list[list[float]]) -> list[list[float]]:
         (left, top), (right, bottom) = vertices
         return [[left, top], [right, top], [right, bottom], [left, bottom]]
     return vertices
-
-
-def _is_open(vertices: list[list[float]]) -> bool:
-    steps = np.hypot(*np.diff(vertices, axis=0, append=vertices[:1]).T)
-    gap, drawn = steps[-1], steps[:-1]
-    # A polygon of a few clicks has long sides all round; a pen stroke has one only if it is open.
-    return len(drawn) > 1 and bool(gap > max(_OPEN_GAP * drawn.sum(), 3 * drawn.max()))
 
 
 def _vertices(nodes: list[Element], where: str) -> list[list[float]]:

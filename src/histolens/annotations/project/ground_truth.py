@@ -13,6 +13,7 @@ from histolens.annotations.labels.snapshot import Snapshot, covered
 from histolens.annotations.labels.states import TAUGHT, is_in
 from histolens.annotations.project import mask_folders
 from histolens.annotations.project.entries import Entry
+from histolens.annotations.project.importing import table_name
 from histolens.annotations.project.project_folder import ProjectFolder, is_project
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress
@@ -66,17 +67,20 @@ def project_examples(project: ProjectFolder, progress: Progress = no_progress) -
         ):
             continue
         load = partial(_load_area, project, entry, labels)
+        example = partial(
+            Example, magnification=entry.magnification, image=table_name(project, entry)
+        )
         if entry.shape[0] * entry.shape[1] <= MAX_FIELD_PIXELS:
             whole = partial(load, labels.window, [])
             finished = bool(labels.snapshot.finished_windows)
-            examples.append(Example(entry.name, whole, entry.group, entry.magnification, finished))
+            examples.append(example(entry.name, whole, entry.group, finished=finished))
             continue
         # The areas of one slide must never be split between training and testing.
         group = entry.group or f"{entry.name} {entry.id[:8]}"
         for number, (*area, finished) in enumerate(_areas_of_slide(labels.snapshot), 1):
             name = f"{entry.name}, area {number}"
             part = partial(load, *area)
-            examples.append(Example(name, part, group, entry.magnification, finished))
+            examples.append(example(name, part, group, finished=finished))
     return examples
 
 
@@ -116,5 +120,5 @@ def _load_area(
 
 def _load_pair(pair: mask_folders.MaskPair) -> GroundTruth:
     slide = open_image(pair.image)
-    roi, ignored = mask_folders.decode_mask(pair.mask, slide.shape, pair.ignore)
+    roi, ignored = mask_folders.decode_mask(pair.mask, slide.shape, pair.ignore, pair.on_white)
     return GroundTruth(slide, slide.window(), roi, ~ignored)

@@ -119,7 +119,7 @@ def import_masks(project: ProjectFolder, folder: PathLike, progress: Progress) -
 
     def read(pair: masks.MaskPair) -> tuple[Entry, Annotation]:
         entry = _describe(project, pair.image, pair.name)
-        roi, ignored = masks.decode_mask(pair.mask, entry.shape, pair.ignore)
+        roi, ignored = masks.decode_mask(pair.mask, entry.shape, pair.ignore, pair.on_white)
         magnification = pair.magnification or entry.magnification
         entry = entry.changed(group=pair.group, magnification=magnification)
         return entry, Annotation.from_mask(roi, ignored, source=pair.mask.name)
@@ -146,7 +146,7 @@ def import_masks(project: ProjectFolder, folder: PathLike, progress: Progress) -
 def apply_groups(project: ProjectFolder, path: PathLike) -> list[str]:
     """Set groups and magnifications from a table. Images that it does not list keep theirs."""
     table, entries = read_groups(path), project.entries
-    matches = table.match([_table_name(project, entry) for entry in entries])
+    matches = table.match([table_name(project, entry) for entry in entries])
     project.update({e.id: _known(row) for e, row in zip(entries, matches, strict=True) if row})
     return [table.summary(matches)]
 
@@ -237,7 +237,7 @@ def _known(row: object, unless: Entry | None = None) -> dict[str, object]:
     return {name: v for name, v in values.items() if v and not getattr(unless, name, None)}
 
 
-def _table_name(project: ProjectFolder, entry: Entry) -> PathLike:
+def table_name(project: ProjectFolder, entry: Entry) -> PathLike:
     """The name to look up in a table of groups: for a stored copy, that of the original."""
     path = next(iter(project.places(entry)), None)
     return entry.name if path is None or path.stem.endswith(entry.id[:8]) else path

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from histolens import slides
 from histolens.annotations.exchange.mask_files import (
     check_mask_size,
     evident_ignore_value,
-    read_labels,
 )
+from histolens.annotations.exchange.mask_labels import read_labels
 from histolens.annotations.project.groups import GroupRow, NoGroupColumnsError, folded, read_groups
 from histolens.annotations.project.spreadsheets import TABLE_SUFFIXES
 from histolens.common.errors import HistoLensError
@@ -40,6 +41,8 @@ class MaskPair:
     magnification: float | None = None
     ignore: int | None = None
     """The value in this mask that says neither ROI nor Not ROI."""
+    on_white: bool = False
+    """The masks of its folder are drawn on white, so that a plain white one is empty."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +70,16 @@ def pair_masks(
             f"called “images” and “masks”. {' '.join(notes)}".strip()
         )
     rows = _group_rows(folder, list(matched), notes)
+    masks = list(matched.values())
+    surveys = _survey(masks, False, progress)
+    grounds = Counter(survey.on_white for survey in surveys)
+    on_white = grounds[True] > 0 and grounds[False] == 0
+    if on_white:
+        notes.append("The masks are drawn on white, which is read as Not ROI.")
+        surveys = _survey(masks, True, progress)
     ignores = [ignore] * len(matched)
     if ignore is None:
-        ignores = _ignore_values(list(matched.values()), notes, progress)
+        ignores = _ignore_values([survey.values for survey in surveys], notes)
     pairs = [
         MaskPair(
             image.relative_to(folder).as_posix(),
@@ -78,6 +88,7 @@ def pair_masks(
             row.group if row else None,
             row.magnification if row else None,
             value,
+            on_white,
         )
         for (image, mask), row, value in zip(matched.items(), rows, ignores, strict=True)
     ]
@@ -85,13 +96,13 @@ def pair_masks(
 
 
 def decode_mask(
-    path: PathLike, shape: tuple[int, ...], ignore: int | None = None
+    path: PathLike, shape: tuple[int, ...], ignore: int | None = None, on_white: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ROI and the ignored pixels of a mask for an image of `shape`.
 
     Every label but the background is ROI, except `ignore` and negative labels.
     """
-    labels = read_labels(path)
+    labels = read_labels(path, on_white).labels
     check_mask_size(path, labels.shape, shape)
     ignored = labels < 0 if ignore is None else (labels < 0) | (labels == ignore)
     return (labels > 0) & ~ignored, ignored
@@ -156,12 +167,8 @@ def _group_rows(folder: Path, images: list[Path], notes: list[str]) -> list[Grou
     return [None] * len(images)
 
 
-def _ignore_values(masks: list[Path], notes: list[str], progress: Progress) -> list[int | None]:
+def _ignore_values(found: list[frozenset[int]], notes: list[str]) -> list[int | None]:
     """Each mask's ignore value. For a mask that holds only that value, the others decide."""
-    found: list[frozenset[int]] = []
-    for values in thread_map(_values_in, masks):
-        progress(len(found) / len(masks), "Reading the masks")
-        found.append(values)
     if any(map(len, found)) and not any(0 in values for values in found):
         notes.append("No mask has any background (0), so all their pixels are ROI.")
     labels = [values - {0} for values in found]
@@ -176,9 +183,22 @@ def _ignore_values(masks: list[Path], notes: list[str], progress: Progress) -> l
     return ignores
 
 
-def _values_in(mask: Path) -> frozenset[int]:
-    try:
-        labels = read_labels(mask)
-    except HistoLensError:
-        return frozenset()  # `decode_mask` reports it, so that a bad file fails alone.
-    return frozenset(np.unique(labels).tolist())
+class _Survey(NamedTuple):
+    values: frozenset[int]
+    on_white: bool | None
+
+
+def _survey(masks: list[Path], on_white: bool, progress: Progress) -> list[_Survey]:
+    def survey(mask: Path) -> _Survey:
+        try:
+            read = read_labels(mask, on_white)
+        except HistoLensError:
+            # `decode_mask` reports it, so that a bad file fails alone.
+            return _Survey(frozenset(), None)
+        return _Survey(frozenset(np.unique(read.labels).tolist()), read.on_white)
+
+    found: list[_Survey] = []
+    for each in thread_map(survey, masks):
+        progress(len(found) / len(masks), "Reading the masks")
+        found.append(each)
+    return found

@@ -1,6 +1,7 @@
 """Label images, whose values are classes rather than colours."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,21 @@ from histolens.slides.readers.pictures import (
     read_header,
 )
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+TRANSPARENT = -1
+
+
+class MaskImage(NamedTuple):
+    """The labels of a mask file, and the colours that they are shown in."""
+
+    labels: np.ndarray
+    palette: np.ndarray | None
+    """For a palette image, the colour 0xRRGGBB of each label, or `TRANSPARENT`."""
+    is_colour: bool
+    """The labels are themselves colours, as 0xRRGGBB."""
+
 
 def read_mask_image(path: PathLike) -> np.ndarray:
     """The integer labels of a mask file, as (rows, columns).
@@ -28,22 +44,42 @@ def read_mask_image(path: PathLike) -> np.ndarray:
     >>> read_mask_image("mask.png").tolist()
     [[0, 1, 2]]
     """
+    return open_mask_image(path).labels
+
+
+def open_mask_image(path: PathLike) -> MaskImage:
+    """The labels of `read_mask_image`, with their colours."""
     source = Path(path)
     start = first_bytes(source)
     with checks.decoding(source.name):
         if is_tiff(start):
-            samples, orientation = _read_tiff(source)
+            samples, orientation, palette = _read_tiff(source)
         elif kind := picture_kind(start):
             with read_header(source, kind) as picture:
                 orientation = orientation_of(picture)
                 is_colour = picture.mode in ("RGB", "RGBA")
                 samples = colour_samples(picture, source) if is_colour else np.array(picture)
+                palette = _palette(picture) if picture.mode == "P" else None
         else:
             raise HistoLensError(f"{source.name} is not an image. Save masks as PNG or TIFF.")
-        return upright(_labels(_whole_numbers(samples, source.name)), orientation)
+        labels = upright(_labels(_whole_numbers(samples, source.name)), orientation)
+        # Only packing three channels widens the labels.
+        return MaskImage(labels, palette, samples.dtype == np.uint8 and labels.dtype != np.uint8)
 
 
-def _read_tiff(path: Path) -> tuple[np.ndarray, int]:
+def _palette(picture: "Image") -> np.ndarray:
+    swatches = picture.crop((0, 0, 256, 1))
+    swatches.frombytes(bytes(range(256)))
+    colours = np.array(swatches.convert("RGBA"))[0]
+    return np.where(colours[:, 3] > 0, _packed(colours), TRANSPARENT)
+
+
+def _packed(colours: np.ndarray) -> np.ndarray:
+    red, green, blue = (colours[..., channel].astype(np.int32) for channel in range(3))
+    return red << 16 | green << 8 | blue
+
+
+def _read_tiff(path: Path) -> tuple[np.ndarray, int, np.ndarray | None]:
     import tifffile
 
     with tifffile.TiffFile(path) as tiff:
@@ -59,7 +95,11 @@ def _read_tiff(path: Path) -> tuple[np.ndarray, int]:
             raise checks.damaged(path.name, "its pixels are missing")
         if page.axes.startswith("S"):
             samples = np.moveaxis(samples, 0, -1)
-        return samples, int(page.tags.valueof("Orientation", 1))
+        palette = None
+        if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
+            # The standard asks for 16 bits a channel, but some programs store 8.
+            palette = _packed(page.colormap.T >> (8 if page.colormap.max() > 255 else 0))
+        return samples, int(page.tags.valueof("Orientation", 1)), palette
 
 
 def _whole_numbers(samples: np.ndarray, name: str) -> np.ndarray:
@@ -79,7 +119,7 @@ def _labels(samples: np.ndarray) -> np.ndarray:
     if samples.shape[2] > 2:
         green, blue = samples[..., 1], samples[..., 2]
         if (labels != green).any() or (labels != blue).any():
-            labels = labels.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue
+            labels = _packed(samples)
     if samples.shape[2] in (2, 4):
         opacity = samples[..., -1]
         # Black strokes on a transparent layer are in the opacity alone.

@@ -30,7 +30,7 @@ class ClassChooser(QListWidget):
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
 
     def show_classes(self, outlines: Outlines) -> None:
-        """List the classes, with all but the exclusions ticked."""
+        """List the classes, with those ticked that count as ROI by default."""
         self.clear()
         self._classes, ticked = outlines.classes, set(outlines.roi_classes)
         for name, count in outlines.counts().items():
