@@ -24,7 +24,7 @@ contributions:
       python_name: histolens.plugin.annotation_io:get_reader
     - id: napari-histolens.write_labels
       title: Save ROIs as GeoJSON or a mask
-      python_name: histolens.plugin.annotation_io:write_labels
+      python_name: histolens.plugin.annotation_io:write_layers
     - id: napari-histolens.sample_phantom
       title: Synthetic H&E
       python_name: histolens.plugin.sample_data:synthetic_he
@@ -45,18 +45,21 @@ contributions:
       display_name: Batch
   readers:
     - command: napari-histolens.read_image
+      # napari asks which reader to use wherever two claim a name, so ordinary pictures and TIFF
+      # files are left to it. The widgets then read such a file again.
       filename_patterns: [
-        "*.bmp", "*.jp2", "*.jpeg", "*.jpg", "*.png", "*.webp",
-        "*.avs", "*.bif", "*.btf", "*.czi", "*.dcm", "*.mrxs", "*.ndpi", "*.scn", "*.svs",
-        "*.svslide", "*.tf2", "*.tf8", "*.tif", "*.tiff", "*.vms", "*.vmu",
+        "*.avs", "*.bif", "*.czi", "*.dcm", "*.heic", "*.heif", "*.mrxs", "*.ndpi", "*.qptiff",
+        "*.scn", "*.svs", "*.svslide", "*.vms", "*.vmu",
       ]
+      accepts_directories: true
     - command: napari-histolens.read_annotations
       filename_patterns: ["*.geojson", "*.geojson.gz", "*.geojson.zip", "*.json", "*.xml"]
   writers:
     - command: napari-histolens.write_labels
       display_name: ROIs for QuPath, or as a mask
-      layer_types: [labels]
-      filename_extensions: [.geojson, .png, .tif, .tiff]
+      # napari prefers writers that name fewer kinds of layer, so this one displaces no other.
+      layer_types: [labels, "image?"]
+      filename_extensions: [.geojson, .png]
   menus:
     napari/layers/transform:
       - command: napari-histolens.separation

@@ -11,6 +11,7 @@ from .rois import train_detector as train_detector
 from .slides import Slide as Slide
 from .slides import Window as Window
 from .slides import open_image as open_image
+from .slides import open_scenes as open_scenes
 from .slides import write_image as write_image
 from .stains import StainModel as StainModel
 from .stains import fit_stains as fit_stains

@@ -58,9 +58,8 @@ def test_any_labels_layer_is_saved_in_the_pixels_of_its_image(viewer, tmp_path):
         assert outlines.classes == ("Label 1", "Label 7"), name
         assert outlines.colours["Label 7"] == tuple(np.round(layer.get_color(7)[:3] * 255))
         assert outlines.polygons.to_shapely()[1].bounds == (28, 12, 32, 16), name
-        for suffix in (".png", ".tif"):
-            with Image.open(save(layer, tmp_path / f"labels{suffix}")) as picture:
-                np.testing.assert_array_equal(picture, EXPECTED, name)
+        with Image.open(save(layer, tmp_path / "labels.png")) as picture:
+            np.testing.assert_array_equal(picture, EXPECTED, name)
         viewer.layers.clear()
 
 

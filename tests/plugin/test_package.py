@@ -20,12 +20,15 @@ from tests.data import data_files
 MANIFEST = PluginManifest.from_file(Path(__file__).parents[2] / "napari.yaml")
 
 
-def test_the_manifest_names_real_code_and_every_file_type():
+def test_the_manifest_names_real_code_and_slide_files():
     MANIFEST.validate_imports()
     contributions = MANIFEST.contributions
     assert tuple(widget.display_name for widget in contributions.widgets) == WIDGETS
     assert {pattern[1:] for pattern in contributions.readers[0].filename_patterns} == {
         *IMAGE_SUFFIXES
+    } - {
+        *(".bmp", ".jfif", ".jp2", ".jpeg", ".jpg", ".png", ".webp"),
+        *(".btf", ".ptif", ".ptiff", ".tf2", ".tf8", ".tif", ".tiff"),
     }
 
 

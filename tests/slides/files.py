@@ -100,3 +100,24 @@ def wide_gamut_profile():
 def save(path, pixels, **options):
     Image.fromarray(pixels).save(path, **options)
     return path
+
+
+def write_scenes(path, scenes, sizes=None):
+    with tifffile.TiffWriter(path) as writer:
+        for scene, size in zip(scenes, sizes or [0.5] * len(scenes), strict=True):
+            writer.write(scene, metadata={"PhysicalSizeX": size, "PhysicalSizeY": size})
+    return path
+
+
+def write_czi(path, scenes, channels=1):
+    """The scenes lie side by side, away from the origin. Pixels are 0.5 µm."""
+    from pylibCZIrw import czi
+
+    with czi.create_czi(str(path)) as document:
+        for index, scene in enumerate(scenes):
+            place = 1000 * index - 700, 30 * index + 11
+            for channel in range(channels):
+                bgr = np.ascontiguousarray(scene[..., ::-1])
+                document.write(bgr, location=place, plane={"C": channel}, scene=index)
+        document.write_metadata(scale_x=0.5e-6, scale_y=0.5e-6)
+    return path

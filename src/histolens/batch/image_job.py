@@ -105,6 +105,7 @@ def _run(job: Job) -> Fresh | OutputRecord:
         findings, picture = RUN[job.task](work)
     outputs = {ending: fingerprint(staged_path(job.stem, ending)) for ending in endings}
     findings = _completed(findings, preview, shared=job.shared_model is not None)
+    findings = findings.model_copy(update={"warnings": (*slide.notes, *findings.warnings)})
     update = {"content": content, "treatment": treatment, "outputs": outputs, "findings": findings}
     return Fresh(earlier.model_copy(update=update), picture_uri(picture))
 

@@ -13,7 +13,8 @@ from histolens.batch.outputs.record import PRIVATE_FOLDER, REPORT_TASK, BatchRec
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
 from histolens.common.wording import counted
-from histolens.slides import find_images
+from histolens.slides import scene_name, scene_path, scene_paths, search_folders, split_scene
+from histolens.slides.readers.formats import is_folder
 
 _CLUTTER = ("thumbs.db", "desktop.ini", ".ds_store")
 
@@ -23,7 +24,7 @@ class BatchInput:
     """One input."""
 
     path: Path
-    """Absolute. The file need not exist: that is a failure of this input alone."""
+    """Absolute, and it may name a scene. If the file is missing, this input alone fails."""
     name: str
     """Its path within the folder that it was found in, which its outputs mirror."""
     group: str | None = None
@@ -31,10 +32,15 @@ class BatchInput:
     """What a project says, which may have been typed in."""
 
     @property
+    def file(self) -> Path:
+        """The file that holds it."""
+        return split_scene(self.path)[0]
+
+    @property
     def size(self) -> int:
         """In bytes."""
         with suppress(OSError):
-            return self.path.stat().st_size
+            return self.file.stat().st_size
         return 0
 
 
@@ -63,24 +69,26 @@ def find_inputs(
     ['field.png']
     """
     roots = [_absolute(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
-    if roots and not any(map(os.path.lexists, roots)):
+    if roots and not any(os.path.lexists(split_scene(root)[0]) for root in roots):
         raise HistoLensError(f"{roots[0]} does not exist.")
-    folders = {root for root in roots if root.is_dir()}
-    unique: dict[str, BatchInput] = {}
+    folders = {root for root in roots if is_folder(root)}
+    notes: list[str] = []
+    unique: dict[Path, BatchInput] = {}
     for root in roots:
         prefix = f"{root.name}/" if root in folders and len(folders) > 1 and root.name else ""
-        for source in _sources_in(root):
+        for source in _sources_in(root, notes):
             named = replace(source, name=prefix + source.name)
-            unique.setdefault(os.path.realpath(source.path), named)
+            file, scene = split_scene(source.path)
+            unique.setdefault(scene_path(os.path.realpath(file), scene), named)
     made = _earlier_outputs(list(unique.values()), folders, out, task)
     sources = _with_distinct_names([each for each in unique.values() if each.path not in made])
     left_out = f"Left out {counted(len(unique) - len(sources), 'output')} of earlier runs."
-    notes = [left_out] if len(sources) < len(unique) else []
+    notes += [left_out] if len(sources) < len(unique) else []
     if not sources:
         raise HistoLensError(" ".join(["No images were found.", *notes]))
     if groups is not None:
         table = annotations.read_groups(groups)
-        rows = table.match([source.path for source in sources])
+        rows = table.match([source.file for source in sources])
         pairs = zip(sources, rows, strict=True)
         sources = [replace(each, group=row.group) if row else each for each, row in pairs]
         notes.append(table.summary(rows))
@@ -90,23 +98,33 @@ def find_inputs(
 def _absolute(path: PathLike) -> Path:
     """A link to a file keeps its own name, which is the one that the user knows."""
     given = Path(path).absolute()
-    return Path(os.path.realpath(given) if given.is_dir() else given.parent.resolve() / given.name)
+    if is_folder(given):
+        return Path(os.path.realpath(given))
+    return Path(os.path.realpath(given.parent), given.name)
 
 
-def _sources_in(root: Path) -> Iterator[BatchInput]:
-    if not root.is_dir():
+def _sources_in(root: Path, notes: list[str]) -> Iterator[BatchInput]:
+    if not is_folder(root):
         # A shell's * names these outright.
         if root.name.lower() not in _CLUTTER and not root.name.startswith("._"):
-            yield BatchInput(root, root.name)
+            yield from _scenes_in(root, split_scene(root)[0].name)
     elif annotations.is_project(root):
         project = annotations.Project.open(root)
         for entry in project.entries:
             name, places = Path(entry.name).name, project.places(entry)
             path = next(filter(os.path.isfile, places), places[0] if places else root / name)
-            yield BatchInput(_absolute(path), name or path.name, entry.group, entry.pixel_size_um)
+            path = scene_path(_absolute(path), entry.scene)
+            yield BatchInput(path, name or path.name, entry.group, entry.pixel_size_um)
     else:
-        for path, relative in find_images([root]):
-            yield BatchInput(path, relative.as_posix())
+        found = search_folders([root])
+        notes += found.notes
+        for path, relative in found.images:
+            yield from _scenes_in(path, relative.as_posix())
+
+
+def _scenes_in(path: Path, name: str) -> Iterator[BatchInput]:
+    for scene in scene_paths(path):
+        yield BatchInput(scene, scene_name(name, split_scene(scene)[1]))
 
 
 def _earlier_outputs(
@@ -144,6 +162,7 @@ def _with_distinct_names(sources: list[BatchInput]) -> list[BatchInput]:
         with suppress(ValueError):  # They are on different Windows drives.
             common = os.path.commonpath([sources[index].path for index in indices])
             for index in indices:
-                name = sources[index].path.relative_to(common).as_posix()
+                file, scene = split_scene(sources[index].path.relative_to(common))
+                name = scene_name(file.as_posix(), scene)
                 named[index] = replace(sources[index], name=max(name, sources[index].name, key=len))
     return named

@@ -11,7 +11,7 @@ from histolens.batch.outputs.folder import OutputFolder
 from histolens.batch.outputs.naming import preferred_bases
 from histolens.batch.outputs.record import BatchRecord, OutputRecord
 from histolens.common.errors import HistoLensError
-from histolens.slides import fingerprint
+from histolens.slides import fingerprint, split_scene
 
 
 def plan_outputs(
@@ -45,7 +45,7 @@ def _follow_moved(
         for entry in record
         if entry.task == task
         and entry.source not in present
-        and not os.path.lexists(record.source_path(entry))
+        and not os.path.lexists(split_scene(record.source_path(entry))[0])
     }
     names = {name for name, _ in gone}
     for source, key in zip(sources, keys, strict=True):

@@ -112,9 +112,19 @@ def _extent(points: np.ndarray) -> tuple[int, int]:
     return int(height), int(width)
 
 
-def write_labels(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
-    """Save a labels layer as GeoJSON or as a mask, in the full-resolution pixels of its image."""
-    frame = current_frame()
+def write_layers(path: str, layer_data: list[Any]) -> list[str]:
+    """napari's entry point, for one labels layer and perhaps the image that it lies on."""
+    layers = {kind: (data, meta) for data, meta, kind in layer_data}
+    image = layers["image"][1]["name"] if "image" in layers else None
+    return write_labels(path, *layers["labels"], image=image)
+
+
+def write_labels(path: str, data: Any, meta: dict[str, Any], image: str | None = None) -> list[str]:
+    """Save a labels layer as GeoJSON or as a mask, in the full-resolution pixels of its image.
+
+    A mask never has less detail than its layer: one with finer cells is saved cell for cell.
+    """
+    frame = current_frame(image)
     metadata = meta.get("metadata", {})
     snapshot = metadata.get(ANNOTATION_KEY)
     # HistoLens's own layer shows states, and on a slide only a window of them.
@@ -125,7 +135,10 @@ def write_labels(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
             labels = np.isin(labels, list(SHOWN_AS_ROI))
         matrix = pixels_of_cells(meta, frame)
         shape = frame.shape if frame else _extent(_corners(labels.shape, matrix))
-        if Path(path).suffix.lower() in MASK_SUFFIXES and _is_field(shape):
+        as_mask = Path(path).suffix.lower() in MASK_SUFFIXES
+        if as_mask and np.linalg.norm(matrix[:2, :2], axis=0).min() < 1 - 1e-6:
+            source, frame = labels, None
+        elif as_mask and _is_field(shape):
             source = _resampled(labels, matrix, shape)
         else:
             outlines = _outlines(labels, meta, frame).transformed(matrix)

@@ -28,13 +28,15 @@ class Frame:
     pixel_size_um: float | None
 
 
-def current_frame() -> Frame | None:
-    """The image of the widgets, or else the top image layer."""
+def current_frame(name: str | None = None) -> Frame | None:
+    """The image layer of this name, or else that of the widgets, or else the top image layer."""
     viewer = napari.current_viewer()
     layers = list(reversed(viewer.layers)) if viewer else []
     images = [layer for layer in layers if isinstance(layer, Image)]
+    if name is not None:
+        images = [layer for layer in images if layer.name == name]
     # Starting a session would hide layers, so ask it only if its own layers show that it exists.
-    if any(ROLE_KEY in layer.metadata for layer in layers):
+    elif any(ROLE_KEY in layer.metadata for layer in layers):
         images = [layer for layer in images if layer is Session.of(viewer).source]
     images = sorted((x for x in images if x.ndim == 2), key=lambda x: not (x.visible and x.rgb))
     if not images:

@@ -26,19 +26,19 @@ raise SystemExit(not QOpenGLContext().create())
 
 def open_viewer(files: Sequence[Path]) -> None:
     """Run the viewer with the widgets docked and `files` open."""
-    from histolens.slides import open_image
+    from histolens.slides import open_scenes
 
-    slides = [open_image(path) for path in files]
+    opened = [open_scenes(path) for path in files]
     if problem := window_problem():
         raise HistoLensError(f"The viewer cannot open. {problem}")
     import napari
 
-    from histolens.plugin.reader import layer_data
+    from histolens.plugin.reader import scene_layers
 
     viewer = napari.Viewer(title="HistoLens", show=False)
-    for slide in slides:
-        data, style, _ = layer_data(slide)
-        viewer.add_image(data, **style)
+    for scenes in opened:
+        for data, style, _ in scene_layers(scenes):
+            viewer.add_image(data, **style)
     widgets = dock_widgets(viewer, recall(_FRONT, WIDGETS[0]))
     for name, widget in widgets.items():
         widget.parent().visibilityChanged.connect(partial(_remember_front, name))

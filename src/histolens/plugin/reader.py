@@ -15,10 +15,11 @@ from histolens.common.errors import HistoLensError
 from histolens.plugin.display.layers import ROLE_KEY
 from histolens.plugin.display.lazy_pyramid import RGB, LazyPyramid
 from histolens.plugin.display.rendering import Rendering
-from histolens.slides import Slide, open_image
-from histolens.slides.slide import UNCHANGED
+from histolens.slides import Slide, open_image, open_scenes
+from histolens.slides.slide import MAX_FIELD_PIXELS, UNCHANGED
 
 SOURCE_KEY = "histolens_source"
+_SHARED_SUFFIXES = (".czi", ".dcm")
 
 LayerData = tuple[Any, dict[str, Any], str]
 
@@ -38,18 +39,45 @@ class LayerSource:
         return self
 
 
-def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]]:
-    """napari's entry point. Every claimed file is tried, so that a bad one is explained."""
-    return _read
+def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
+    """napari's entry point. A bad slide is tried, so that it is explained."""
+    return _read if all(map(_is_ours, _paths(path))) else None
+
+
+def _paths(path: str | list[str]) -> list[Path]:
+    return [Path(one) for one in (path if isinstance(path, list) else [path])]
+
+
+def _is_ours(path: Path) -> bool:
+    """Folders, radiology's DICOM and fluorescence CZI are left to the readers that are for them."""
+    if not path.is_dir() and path.suffix.lower() not in _SHARED_SUFFIXES:
+        return True
+    try:
+        open_image(path).close()
+    except HistoLensError as error:
+        if not path.is_dir():
+            show_warning(str(error))
+        return False
+    return True
 
 
 def _read(path: str | list[str]) -> list[LayerData]:
-    return [layer_data(open_image(one)) for one in (path if isinstance(path, list) else [path])]
+    return [layer for one in _paths(path) for layer in scene_layers(open_scenes(one))]
 
 
-def layer_data(slide: Slide) -> LayerData:
+def scene_layers(scenes: list[Slide]) -> list[LayerData]:
+    """A layer for each scene, in the order to add them: the first is on top, and alone visible."""
+    # Dozens of cores of a tissue microarray, each a field, would not fit in memory together.
+    lazy = sum(scene.window().size for scene in scenes) > MAX_FIELD_PIXELS
+    layers = [layer_data(scene, lazy=lazy and scene is not scenes[0]) for scene in scenes]
+    for _, style, _ in layers[1:]:
+        style["visible"] = False
+    return layers[::-1]
+
+
+def layer_data(slide: Slide, *, lazy: bool = False) -> LayerData:
     """A field as one array, or a slide as lazy levels, with its pixel size."""
-    if slide.is_field:
+    if slide.is_field and not lazy:
         source = LayerSource(slide, slide.read())
     else:
         pyramid = LazyPyramid(Rendering(slide, UNCHANGED, ensure_main_thread(show_warning)))
@@ -57,7 +85,7 @@ def layer_data(slide: Slide) -> LayerData:
     style = {
         "name": slide.name,
         "rgb": True,
-        "multiscale": not slide.is_field,
+        "multiscale": isinstance(source.data, list),
         "interpolation2d": "linear",
         "metadata": {SOURCE_KEY: source},
     }
@@ -106,11 +134,13 @@ def file_behind(layer: Image) -> Path | None:
     return None
 
 
-def reopen(path: Path, data: Any, pixel_size_um: float | None) -> tuple[LayerData, bool]:
+def reopen(path: Path, data: Any, pixel_size_um: float | None) -> tuple[list[LayerData], bool]:
     """Our reading of a file, and whether another reader's `data` shows the same pixels."""
-    opened = layer_data(open_image(path, pixel_size_um=pixel_size_um))
-    comparable = all(isinstance(a, np.ndarray) and a.ndim == 3 for a in (data, opened[0]))
-    return opened, comparable and np.array_equal(data[..., :3], opened[0])
+    scenes = [open_image(scene, pixel_size_um=pixel_size_um) for scene in open_scenes(path)]
+    opened = scene_layers(scenes)
+    ours = opened[0][0]
+    comparable = all(isinstance(a, np.ndarray) and a.ndim == 3 for a in (data, ours))
+    return opened, len(opened) == 1 and comparable and np.array_equal(data[..., :3], ours)
 
 
 def bind(layer: Image, slide: Slide) -> None:

@@ -1,5 +1,6 @@
 """What the widgets of one viewer share: the image, stains, detector, project and layers."""
 
+import os
 import weakref
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +19,7 @@ from histolens.plugin.display.layers import ROLE_KEY, ResultLayers
 from histolens.plugin.display.rendering import RecentlyRead
 from histolens.plugin.jobs import Runner, WriteQueue, call_soon
 from histolens.plugin.stain_fit import StainFit
-from histolens.slides import Slide, Window, open_image
+from histolens.slides import Slide, Window, open_image, open_scenes
 
 NO_IMAGE = "Open an image first."
 OPENING = "Opening the image…"
@@ -117,11 +118,12 @@ class Session(QObject):
         A `temporary` image gives up its layer when the next one opens.
         """
 
-        def read(progress: Progress) -> reader.LayerData:
+        def read(progress: Progress) -> list[reader.LayerData]:
             progress(0, OPENING)
-            return reader.layer_data(open_image(image))
+            is_path = isinstance(image, str | os.PathLike)
+            return reader.scene_layers(open_scenes(image) if is_path else [open_image(image)])
 
-        self.opener.submit(read, partial(self._add_image, temporary=temporary))
+        self.opener.submit(read, partial(self._add_scenes, temporary=temporary))
 
     def choose(self, layer: Image | None) -> None:
         """Make `layer` the current image."""
@@ -195,6 +197,13 @@ class Session(QObject):
             self.picker = self._pick_callback = None
             self.picking_changed.emit()
 
+    def _add_scenes(self, opened: list[reader.LayerData], temporary: bool = False) -> None:
+        *others, first = opened
+        for data, style, _ in others:
+            reader.share_units(self.viewer.layers, style["units"])
+            self.viewer.layers.append(Image(data, **style))
+        self._add_image(first, temporary)
+
     def _add_image(self, opened: reader.LayerData, temporary: bool = False) -> None:
         (data, style, _), layers, layer = opened, self.viewer.layers, self._temporary
         self.choose(None)
@@ -226,16 +235,16 @@ class Session(QObject):
             data, size = layer.data, reader.pixel_size_of(layer)
             self._adopter.submit(lambda _: reader.reopen(path, data, size), self._use_reopened)
 
-    def _use_reopened(self, result: tuple[reader.LayerData, bool]) -> None:
+    def _use_reopened(self, result: tuple[list[reader.LayerData], bool]) -> None:
         opened, same_pixels = result
-        slide = opened[1]["metadata"][reader.SOURCE_KEY].slide
+        slide = opened[0][1]["metadata"][reader.SOURCE_KEY].slide
         if same_pixels:
             reader.bind(self.source, slide)
             self._load(slide)
         else:
             # napari's reader ignores rotation, CMYK and colour profiles, so show ours instead.
             self._reopened.add(slide.path)
-            self._add_image(opened)
+            self._add_scenes(opened)
 
     def _load(self, slide: Slide) -> None:
         layer = self.source
@@ -286,7 +295,7 @@ class Session(QObject):
         layer = event.value
         if layer in self.choices():
             # The newest colour image covers the others, so it is the one the user is looking at.
-            if layer.rgb or self.source is None:
+            if layer.visible and (layer.rgb or self.source is None):
                 self.choose(layer)
             self.choices_changed.emit()
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import cv2
 import numpy as np
 
 from histolens.common.errors import Cancelled, HistoLensError
@@ -35,6 +36,19 @@ def fluorescence(name: str, evidence: str) -> HistoLensError:
 def stack(name: str, planes: int) -> HistoLensError:
     """The refusal of several focal planes, time points or pages."""
     return HistoLensError(f"{name} is a stack of {planes} images. {_NEEDED}: save one on its own.")
+
+
+def unsupported(name: str, kind: str, advice: str = "Export it as OME-TIFF") -> HistoLensError:
+    """The refusal of a sound file that no reader here understands."""
+    return HistoLensError(f"{name} is {kind}, which HistoLens cannot read. {advice}.")
+
+
+def check_scene(name: str, scene: int | None, count: int) -> None:
+    """Refuse the number of a scene that a file does not have."""
+    if scene is not None and scene not in range(1, max(count, 1) + 1):
+        raise HistoLensError(
+            f"{name} has no scene {scene}: it has {max(count, 1)}, counted from 1."
+        )
 
 
 def damaged(name: str, detail: object) -> HistoLensError:
@@ -80,9 +94,18 @@ def check_brightfield(name: str, rgb: np.ndarray) -> None:
     dark = brightest < 48
     if dark.mean() < 0.4 or dark.all():
         return
-    # Tissue within a black margin, as through an eyepiece, passes some light of every colour.
-    if np.median(dimmest[~dark] / np.maximum(brightest[~dark], 180)) < 0.25:
+    # However dim it is, tissue passes some light of every colour. A fluorophore adds only its own
+    # to the ground.
+    ground = float(np.percentile(dimmest[dark], 25))
+    greyness = np.median((dimmest[~dark] - ground) / (brightest[~dark] - ground))
+    if greyness < (0.1 if _is_one_patch(~dark) else 0.25):
         raise fluorescence(name, "it is bright colour on a dark background")
+
+
+def _is_one_patch(lit: np.ndarray) -> bool:
+    """Whether the light fills one convex area, as it does through an eyepiece."""
+    hull = cv2.convexHull(cv2.findNonZero(lit.astype(np.uint8)))
+    return bool(lit.sum() > 0.9 * cv2.contourArea(hull) > 0)
 
 
 def stated_pixel_size(width_um: float | None, height_um: float | None) -> float | None:

@@ -19,18 +19,29 @@ def to_srgb(pixels: np.ndarray, profile: bytes | None) -> np.ndarray:
     return convert(pixels) if convert else pixels
 
 
-@lru_cache(maxsize=2)
-def _conversion(profile: bytes, channels: int) -> Conversion | None:
+def is_broken(profile: bytes) -> bool:
+    """Whether a profile describes neither RGB nor CMYK colours."""
+    return not any(_transform(profile, mode) for mode in ("RGB", "CMYK"))
+
+
+@lru_cache(maxsize=4)
+def _transform(profile: bytes, mode: str) -> Any:
     from PIL import ImageCms
 
-    mode = "CMYK" if channels == 4 else "RGB"
     try:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         intent = ImageCms.Intent(ImageCms.getDefaultIntent(source))
-        transform = ImageCms.buildTransform(
+        return ImageCms.buildTransform(
             source, ImageCms.createProfile("sRGB"), mode, "RGB", intent, ImageCms.Flags.NOCACHE
         )
     except (OSError, ValueError, ImageCms.PyCMSError):
+        return None
+
+
+@lru_cache(maxsize=2)
+def _conversion(profile: bytes, channels: int) -> Conversion | None:
+    mode = "CMYK" if channels == 4 else "RGB"
+    if (transform := _transform(profile, mode)) is None:
         # Other viewers also show the stored colours when a profile is broken.
         return None
     convert = partial(_transformed, transform, mode)

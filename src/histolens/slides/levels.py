@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 
 import cv2
@@ -213,6 +213,16 @@ def spread_tiles(shape: tuple[int, int], tile_shape: tuple[int, int], count: int
         for top in tops
         for left in lefts
     ]
+
+
+def opacity_tiles(shape: tuple[int, int], tile_shape: tuple[int, int]) -> Iterator[Window]:
+    """Where to look for anything opaque: a few tiles, then all, or 128 × 128 of a large level."""
+    yield from spread_tiles(shape, tile_shape, 3)
+    whole, (height, width) = Window.whole(shape), tile_shape
+    tops, lefts = range(0, shape[0], height), range(0, shape[1], width)
+    for top in tops[:: math.ceil(len(tops) / 128)]:
+        for left in lefts[:: math.ceil(len(lefts) / 128)]:
+            yield Window(top, left, top + height, left + width).clipped(whole)
 
 
 def level_downsample(full: tuple[int, ...], level: tuple[int, ...]) -> float:

@@ -1,5 +1,6 @@
 """From samples as they are stored to 8-bit sRGB on white."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -84,8 +85,13 @@ def _from_cmyk(inks: np.ndarray, profile: bytes | None) -> np.ndarray:
 
 def encoding_of(samples: np.ndarray, profile: bytes | None = None) -> Encoding:
     """The encoding of RGB(A) samples that come with no description."""
-    colours = samples[..., :3]
-    return Encoding(scale=full_scale(colours), profile=profile)
+    model: Literal["RGB", "RGBX"] = "RGB" if has_opacity([samples]) else "RGBX"
+    return Encoding(model, full_scale(samples[..., :3]), profile)
+
+
+def has_opacity(parts: Iterable[np.ndarray]) -> bool:
+    """Whether the fourth sample of an image is in use. Some programs leave it zero throughout."""
+    return any(part[..., 3:4].any() for part in parts)
 
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:

@@ -19,6 +19,11 @@ MAX_READ_PIXELS = 1_000_000_000
 class Pyramid(Slide):
     """One or more levels, the finest first."""
 
+    main_scene: int | None = None
+    """The scene that the file gives if none is asked for. None if it then gives all in one."""
+    profile: bytes | None = None
+    """The file's ICC profile."""
+
     def __init__(
         self, name: str, levels: Sequence[Level], release: Callable[[], None] | None = None
     ) -> None:

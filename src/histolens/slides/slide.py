@@ -12,6 +12,7 @@ import numpy as np
 
 from histolens.common.threads import single_threaded
 from histolens.slides.geometry import Window
+from histolens.slides.scenes import scene_path
 
 MAX_FIELD_PIXELS = 8192 * 8192
 """Up to this size, results are whole arrays at full resolution."""
@@ -43,6 +44,11 @@ class Slide(ABC):
 
     name: str
     path: Path | None = None
+    scene: int | None = None
+    """Which scene of its file this is, counting from 1, if one was asked for."""
+    scene_count: int = 1
+    notes: tuple[str, ...] = ()
+    """What the user should know about how the file was read."""
     shape: tuple[int, int]
     """Rows and columns at full resolution, within the scanner's bounds if it states any."""
     offset: tuple[int, int] = (0, 0)
@@ -64,6 +70,11 @@ class Slide(ABC):
                 if key not in results:
                     results[key] = compute(self)
         return results[key]
+
+    @property
+    def address(self) -> Path | None:
+        """The path that opens this image again: that of its file, or of its scene in the file."""
+        return None if self.path is None else scene_path(self.path, self.scene)
 
     @property
     def is_field(self) -> bool:

@@ -168,3 +168,19 @@ def test_output_suffix(tmp_path, scan, picture):
         ".png",
         ".tif",
     ]
+
+
+@pytest.mark.parametrize("fits", [True, False])
+def test_a_pyramid_is_classic_tiff_or_else_ome_bigtiff(tmp_path, field, monkeypatch, fits):
+    """The two forms in which QuPath sees every level."""
+    if not fits:
+        monkeypatch.setattr("histolens.slides.writers.tiff_writing.MAX_CLASSIC_BYTES", 100_000)
+    rgb = np.tile(field, (2, 2, 1))
+    tifffile.imwrite(tmp_path / "scan.tif", rgb, tile=(256, 256))
+    write_image(tmp_path / "out.tif", open_image(tmp_path / "scan.tif", pixel_size_um=0.5))
+    with tifffile.TiffFile(tmp_path / "out.tif") as tiff:
+        assert (tiff.is_bigtiff, tiff.is_ome) == (not fits, not fits)
+        assert len(tiff.pages.first.subifds or ()) == (not fits)
+        assert [level.shape for level in tiff.series[0].levels] == [rgb.shape, (350, 451, 3)]
+        assert np.array_equal(tiff.asarray(), rgb)
+    assert open_image(tmp_path / "out.tif").pixel_size_um == 0.5

@@ -232,4 +232,5 @@ def _changed_file_notices(project: Project, slide: Slide) -> list[str]:
         and entry.paths
         and entry.paths[0].endswith(name)
         and slide.path in project.places(entry)
+        and entry.scene == slide.scene
     ]

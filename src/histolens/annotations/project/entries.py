@@ -31,6 +31,8 @@ class Entry(Frozen):
     shape: tuple[PositiveInt, PositiveInt]
     paths: tuple[str, ...] = ()
     """Where to look for it: relative to the project, then absolute. None until it is stored."""
+    scene: PositiveInt | None = None
+    """Which scene of that file. None is what the file opens as when no scene is asked for."""
     group: str | None = None
     magnification: PositiveFloat | None = None
     pixel_size_um: PositiveFloat | None = None
@@ -46,6 +48,7 @@ class Index(Stored):
     """The content of project.json."""
 
     FORMAT: ClassVar[str] = "project"
+    VERSION: ClassVar[int] = 2
 
     images: tuple[Entry, ...] = ()
 

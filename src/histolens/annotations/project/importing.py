@@ -25,6 +25,11 @@ from histolens.slides import (
     fingerprint,
     image_shape,
     open_image,
+    scene_name,
+    scene_path,
+    scene_paths,
+    search_folders,
+    split_scene,
     write_image,
 )
 
@@ -37,8 +42,8 @@ _IDENTITY_TILE = 256
 
 def identify(slide: Slide) -> str:
     """The fingerprint of a slide's file or, if it has none, of its pixels."""
-    if slide.path is not None:
-        return fingerprint(slide.path)
+    if slide.address is not None:
+        return fingerprint(slide.address)
     digest = hashlib.sha256(np.array(slide.shape, "<u8").tobytes())
     windows = [slide.window()]
     if not slide.is_field:
@@ -58,6 +63,7 @@ def entry_for(project: ProjectFolder, slide: Slide, content: str) -> Entry:
         name=slide.name,
         shape=slide.shape,
         paths=places_of(slide.path, project.folder) if slide.path else (),
+        scene=slide.scene,
         magnification=slide.magnification,
         pixel_size_um=slide.pixel_size_um,
     )
@@ -84,7 +90,8 @@ def with_own_copy(
     else:
         with atomic_path(target) as partial:
             shutil.copyfile(source, partial)
-    return entry.changed(paths=places_of(target, project.folder), fingerprint=fingerprint(target))
+    paths = places_of(target, project.folder)
+    return entry.changed(paths=paths, scene=None, fingerprint=fingerprint(target))
 
 
 def store_pixels(
@@ -92,18 +99,21 @@ def store_pixels(
 ) -> None:
     """Give a file to a listed image that so far exists only as a layer."""
     stored = with_own_copy(project, entry, slide, progress)
-    project.update({entry.id: {"paths": stored.paths, "fingerprint": stored.fingerprint}})
+    project.update({entry.id: _whereabouts(stored)})
 
 
 def add_images(project: ProjectFolder, paths: Iterable[PathLike], progress: Progress) -> list[str]:
     """See `Project.add`."""
-    found = find_images(paths)
+    search = search_folders(paths)
+    found = [
+        (scene, scene_name(split_scene(name)[0].as_posix(), split_scene(scene)[1]))
+        for path, name in search.images
+        for scene in scene_paths(path)
+    ]
     if len(found) > MAX_IMAGES:
         raise HistoLensError(f"A project holds at most {MAX_IMAGES:,} images, not {len(found):,}.")
-    notes: list[str] = []
-    described = _each(
-        lambda item: _describe(project, item[0], item[1].as_posix()), found, notes, progress
-    )
+    notes = search.notes
+    described = _each(lambda item: _describe(project, *item), found, notes, progress)
     new = list(described)
     before = len(project.entries)
     _insert(project, new, notes)
@@ -156,7 +166,7 @@ def relink(project: ProjectFolder, folder: PathLike, progress: Progress = no_pro
     notes: list[str] = []
 
     def is_lost(entry: Entry) -> tuple[Entry, bool]:
-        files = (path for path in project.places(entry) if path.is_file())
+        files = (scene_path(path, entry.scene) for path in project.places(entry) if path.is_file())
         return entry, all(fingerprint(path) != entry.fingerprint for path in files)
 
     lost = {
@@ -167,8 +177,14 @@ def relink(project: ProjectFolder, folder: PathLike, progress: Progress = no_pro
     names = {path.name for entry in lost.values() for path in project.places(entry)}
     files = sorted((path for path, _ in find_images([folder])), key=lambda p: p.name not in names)
     changes = {}
-    for path, content in _each(lambda path: (path, fingerprint(path)), files, notes, progress):
-        if entry := lost.pop(content, None):
+    has_scenes = any(entry.scene for entry in lost.values())
+
+    def contents(file: Path) -> tuple[Path, list[str]]:
+        wanted = [path for path in scene_paths(file) if path != file] if has_scenes else []
+        return file, [fingerprint(path) for path in (file, *wanted)]
+
+    for path, held in _each(contents, files, notes, progress):
+        for entry in filter(None, [lost.pop(content, None) for content in held]):
             changes[entry.id] = {"paths": places_of(path, project.folder)}
         if not lost:
             break
@@ -184,7 +200,7 @@ def accept_changed(project: ProjectFolder, entries: Sequence[Entry]) -> list[str
     """Keep the labels of these entries for their files as they are now, if the size is the same."""
 
     def accept(entry: Entry) -> tuple[str, dict[str, object]]:
-        path = project.path_of(entry)
+        path = scene_path(project.path_of(entry), entry.scene)
         if image_shape(path) != entry.shape:
             raise HistoLensError(f"{entry.name} now has another size, so its labels cannot fit it.")
         return entry.id, {"fingerprint": fingerprint(path)}
@@ -197,7 +213,7 @@ def accept_changed(project: ProjectFolder, entries: Sequence[Entry]) -> list[str
 
 def _describe(project: ProjectFolder, path: Path, name: str) -> Entry:
     content = fingerprint(path)
-    if path.suffix.lower() in SLIDE_SUFFIXES:
+    if split_scene(path)[0].suffix.lower() in SLIDE_SUFFIXES:
         with open_image(path) as slide:
             return entry_for(project, slide, content).changed(name=name)
     paths = places_of(path, project.folder)
@@ -217,13 +233,17 @@ def _insert(project: ProjectFolder, new: Sequence[Entry], notes: list[str]) -> N
                 names.add(name)
                 entries[entry.id] = entry.changed(name=name, **_earlier_work(project, entry))
             elif not any(path.is_file() for path in project.places(twin)):
-                entries[twin.id] = twin.changed(paths=entry.paths, fingerprint=entry.fingerprint)
+                entries[twin.id] = twin.changed(**_whereabouts(entry))
             elif project.places(entry)[0] not in project.places(twin):
                 notes.append(
                     f"{entry.name} is the same image as {twin.name}, so it is listed once."
                 )
 
     project.edit_entries(insert)
+
+
+def _whereabouts(entry: Entry) -> dict[str, object]:
+    return {"paths": entry.paths, "scene": entry.scene, "fingerprint": entry.fingerprint}
 
 
 def _earlier_work(project: ProjectFolder, entry: Entry) -> dict[str, object]:

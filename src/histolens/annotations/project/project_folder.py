@@ -14,7 +14,7 @@ from histolens.annotations.project.entries import Entry, Index, Position
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike, read_bytes, write_bytes
 from histolens.common.stored import MAX_STORED_BYTES
-from histolens.slides import Slide, fingerprint, open_image
+from histolens.slides import Slide, fingerprint, open_image, scene_path
 
 INDEX = "project.json"
 MAX_IMAGES = 100_000
@@ -143,8 +143,8 @@ class ProjectFolder:
         """An entry's image, if its content is still the one that was annotated."""
         self.path_of(entry)
         for path in self.places(entry):
-            if path.is_file() and fingerprint(path) == entry.fingerprint:
-                slide = open_image(path, pixel_size_um=entry.pixel_size_um)
+            if path.is_file() and fingerprint(scene_path(path, entry.scene)) == entry.fingerprint:
+                slide = open_image(path, scene=entry.scene, pixel_size_um=entry.pixel_size_um)
                 slide.name = entry.name
                 return slide
         raise HistoLensError(

@@ -65,11 +65,12 @@ def current_recipe(session: Session, options: BatchOptions) -> Callable[[], batc
         recipe = batch.Recipe().changed(**{name: choices[name] for name in fields})
         if slide is None or slide.path is None or not slide.path.is_file():
             return recipe
-        with slides.open_image(slide.path) as stored:
+        address = slides.scene_path(slide.path, slide.scene)
+        with slides.open_image(address) as stored:
             typed = slide.pixel_size_um if slide.pixel_size_um != stored.pixel_size_um else None
         if typed is None and settings == recipe.stains:
             return recipe
-        content = slides.fingerprint(slide.path)
+        content = slides.fingerprint(address)
         return recipe.changed(
             tuned=batch.TunedImage(content=content, stains=settings, pixel_size_um=typed)
         )

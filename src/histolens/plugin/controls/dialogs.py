@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QFileDialog, QInputDialog, QWidget
 from histolens.common.errors import HistoLensError
 from histolens.common.files import safe_name
 from histolens.plugin.preferences import recall, remember
-from histolens.slides import Slide
+from histolens.slides import Slide, scene_name
 from histolens.slides.pixel_size import PIXEL_SIZE
 from histolens.slides.readers.formats import IMAGE_SUFFIXES
 
@@ -75,7 +75,9 @@ def ask_pixel_size(parent: QWidget, current: float | None) -> float | None:
 
 def stem_of(slide: Slide) -> str:
     """The start of the name of a file made from `slide`."""
-    return slide.path.stem if slide.path else safe_name(slide.name)
+    return (
+        Path(scene_name(slide.path.name, slide.scene)).stem if slide.path else safe_name(slide.name)
+    )
 
 
 def _suffixes(filters: str) -> list[str]:

@@ -38,8 +38,9 @@ class ImageChooser(QWidget):
         size = slide.pixel_size_um if slide else None
         self.pixel_size_button.setText(f"{size:.3g} µm" if size else "µm unknown")
         set_available(self.pixel_size_button, problem)
-        self.problem.setText(problem)
-        self.problem.setVisible(bool(problem))
+        message = problem or " ".join(slide.notes if slide else ())
+        self.problem.setText(message)
+        self.problem.setVisible(bool(message))
 
     def _choose(self, index: int) -> None:
         layer = self._session.choices()[index]

@@ -9,8 +9,8 @@ import numpy as np
 from histolens.common.errors import HistoLensError
 from histolens.slides import checks
 from histolens.slides.geometry import Window
-from histolens.slides.levels import Level, MemoryLevel, TiledLevel, spread_tiles
-from histolens.slides.pixels import Encoding, encoding_of
+from histolens.slides.levels import Level, MemoryLevel, TiledLevel, opacity_tiles, spread_tiles
+from histolens.slides.pixels import Encoding, encoding_of, has_opacity
 from histolens.slides.pyramid import Pyramid
 from histolens.slides.slide import MAX_FIELD_PIXELS
 
@@ -38,6 +38,9 @@ def open_arrays(arrays: Sequence[Any]) -> Pyramid:
         if coarsest.array.dtype != np.uint8:
             tiles = spread_tiles(coarsest.shape, coarsest.tile_shape, 5)
             encoding = Encoding(scale=max(encoding_of(coarsest.read(t)).scale for t in tiles))
+        everywhere = map(coarsest.read, opacity_tiles(coarsest.shape, coarsest.tile_shape))
+        if coarsest.array.shape[-1] == 4 and not has_opacity(everywhere):
+            encoding = Encoding("RGBX", encoding.scale)
         levels = [_ArrayLevel(view, encoding) for view in views]
     slide = Pyramid(NAME, levels)
     if views[0].channels_first:

@@ -1,57 +1,110 @@
-"""Finding the images in folders, and hashing their content."""
+"""Finding the images in folders."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
-from histolens.slides.readers.formats import IMAGE_SUFFIXES, unreadable
+from histolens.common.wording import listed
+from histolens.slides.readers.formats import IMAGE_SUFFIXES, UNSUPPORTED, is_folder, unreadable
+from histolens.slides.scenes import split_scene
 
-_HASHED_WHOLE = 64 << 20
-_SAMPLES = 256
-_SAMPLE_BYTES = 1 << 16
+_MOST_NAMED = 100
 _SYSTEM_FOLDERS = ("__macosx", "$recycle.bin", "@eadir", "system volume information")
+
+
+@dataclass(frozen=True)
+class FolderSearch:
+    """What `search_folders` found."""
+
+    images: list[tuple[Path, Path]]
+    notes: list[str]
+    """They name the image files that were passed over, since HistoLens cannot read their kind."""
 
 
 def find_images(paths: Iterable[PathLike]) -> list[tuple[Path, Path]]:
     """Each image once, as its path and its path relative to the folder it was found in.
 
     Folders are searched at any depth, leaving out hidden files and the parts of slides that are
-    stored in several files. A file that is named outright is always listed.
+    stored in several files. A file that is named outright is always listed. So is a subfolder or
+    a link that cannot be followed, which may hide images: opening it says why.
 
     >>> for name in ("field 10.png", "field 2.png", "notes.txt"):
     ...     Path(name).touch()
     >>> [str(relative) for path, relative in find_images(["."])]
     ['field 2.png', 'field 10.png']
     """
-    found: dict[Path, tuple[Path, Path]] = {}
+    return search_folders(paths).images
+
+
+def search_folders(paths: Iterable[PathLike]) -> FolderSearch:
+    """As `find_images`, with notes for the user."""
+    found: dict[str, tuple[Path, Path]] = {}
+    passed_over: dict[str, list[str]] = {}
     for root in map(Path, paths):
-        if not root.exists():
+        if not os.path.lexists(split_scene(root)[0]):
             raise HistoLensError(f"{root} does not exist.")
-        if root.is_dir():
-            for path in _images_under(root):
-                found.setdefault(path.resolve(), (path, path.relative_to(root)))
-        else:
-            found.setdefault(root.resolve(), (root, Path(root.name)))
-    return list(found.values())
+        if not is_folder(root):
+            found.setdefault(os.path.realpath(root), (root, Path(root.name)))
+            continue
+        for path in _images_under(root):
+            relative = path.relative_to(root)
+            if refusal := UNSUPPORTED.get(path.suffix.lower()):
+                passed_over.setdefault(refusal[1], []).append(relative.as_posix())
+            else:
+                found.setdefault(os.path.realpath(path), (path, relative))
+    notes = [
+        f"Passed over what HistoLens cannot read: {listed(names, _MOST_NAMED)}. {advice}."
+        for advice, names in passed_over.items()
+    ]
+    return FolderSearch(list(found.values()), notes)
+
+
+def slide_in(folder: Path) -> Path | None:
+    """The file that opens a DICOM or MIRAX slide, if that is what `folder` holds."""
+    mirax = folder.parent / f"{folder.name}.mrxs"
+    try:
+        if mirax.is_file():
+            return mirax
+        if not any(path.suffix.lower() == ".dcm" for path in folder.iterdir()):
+            return None
+    except OSError as error:
+        raise unreadable(folder, error) from error
+    found = find_images([folder])
+    return found[0][0] if len(found) == 1 else None
+
+
+def _may_be_image(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    if suffix in IMAGE_SUFFIXES or suffix in UNSUPPORTED:
+        return True
+    # A link that leads nowhere may have led to a folder of images.
+    with suppress(OSError):
+        return not suffix and path.is_symlink() and not path.exists()
+    return False
 
 
 def _images_under(root: Path) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
-        raise unreadable(Path(error.filename), error) from error
+    closed: list[Path] = []
+
+    def note(error: OSError) -> None:
+        if Path(error.filename) == root:
+            raise unreadable(root, error) from error
+        closed.append(Path(error.filename))
 
     visited = set()
-    for place, folders, names in os.walk(root, onerror=refuse, followlinks=True):
+    for place, folders, names in os.walk(root, onerror=note, followlinks=True):
         folder = Path(place)
-        if folder.resolve() in visited:
+        if (real := os.path.realpath(folder)) in visited:
             folders.clear()
             continue
-        visited.add(folder.resolve())
+        visited.add(real)
         visible = sorted((name for name in names if not name.startswith(".")), key=_natural)
-        files = [folder / name for name in visible if name.lower().endswith(IMAGE_SUFFIXES)]
+        files = [folder / name for name in visible if _may_be_image(folder / name)]
         mirax = {path.stem for path in files if path.suffix.lower() == ".mrxs"}
         folders[:] = [
             name
@@ -59,6 +112,7 @@ def _images_under(root: Path) -> Iterator[Path]:
             if not (name.startswith(".") or name in mirax or name.lower() in _SYSTEM_FOLDERS)
         ]
         yield from _without_companions(files)
+    yield from closed
 
 
 def _natural(name: str) -> list[int | str]:
@@ -70,8 +124,9 @@ def _without_companions(files: list[Path]) -> list[Path]:
     companions = set()
     for index in (path for path in files if path.suffix.lower() in (".vms", ".vmu")):
         # These are text files that name the JPEG files of the slide.
-        listed = re.findall(rb"=\s*(.+?)\s*$", index.read_bytes()[: 1 << 16], re.MULTILINE)
-        companions |= {index.with_name(Path(os.fsdecode(name)).name or "_") for name in listed}
+        with suppress(OSError):
+            parts = re.findall(rb"=\s*(.+?)\s*$", index.read_bytes()[: 1 << 16], re.MULTILINE)
+            companions |= {index.with_name(Path(os.fsdecode(name)).name or "_") for name in parts}
     series: dict[str, Path] = {}
     for path in (path for path in files if path.suffix.lower() == ".dcm"):
         from histolens.slides.readers.scanners import dicom_series
@@ -79,38 +134,3 @@ def _without_companions(files: list[Path]) -> list[Path]:
         if series.setdefault(dicom_series(path), path) != path:
             companions.add(path)
     return [path for path in files if path not in companions]
-
-
-def fingerprint(path: PathLike) -> str:
-    """A hash of a file's content, as 32 hexadecimal digits. Renaming and copying keep it.
-
-    A file of up to 64 MB is hashed whole. Of a larger one, its size and 16 MB spread over it are.
-
-    >>> Path("a.png").write_bytes(b"same"), Path("b.png").write_bytes(b"same")
-    (4, 4)
-    >>> fingerprint("a.png") == fingerprint("b.png")
-    True
-    """
-    source = Path(path)
-    digest = hashlib.sha256()
-    # The file of a MIRAX slide is only a thumbnail, which blank slides can share.
-    parts = source.with_suffix("").glob("Slidedat.ini") if source.suffix.lower() == ".mrxs" else ()
-    for part in (source, *parts):
-        try:
-            for piece in _pieces(part):
-                digest.update(piece)
-        except OSError as error:
-            raise unreadable(part, error) from error
-    return digest.hexdigest()[:32]
-
-
-def _pieces(path: Path) -> Iterator[bytes]:
-    size = path.stat().st_size
-    yield size.to_bytes(8)
-    with path.open("rb", buffering=0) as file:
-        if size <= _HASHED_WHOLE:
-            yield from iter(lambda: file.read(1 << 20), b"")
-            return
-        for sample in range(_SAMPLES):
-            file.seek((size - _SAMPLE_BYTES) * sample // (_SAMPLES - 1))
-            yield file.read(_SAMPLE_BYTES)

@@ -1,4 +1,4 @@
-"""Ordinary pictures, which are decoded whole: PNG, JPEG, BMP, WebP and JPEG 2000."""
+"""Ordinary pictures, which are decoded whole: PNG, JPEG, BMP, WebP, JPEG 2000 and HEIC."""
 
 import pkgutil
 import re
@@ -14,12 +14,14 @@ from histolens.slides.pixels import Encoding, encoding_of
 from histolens.slides.pyramid import Pyramid
 
 _SIGNATURES = {
-    b"\x89PNG": "PngImagePlugin.PngImageFile",
-    b"\xff\xd8\xff": "JpegImagePlugin.JpegImageFile",
-    b"BM": "BmpImagePlugin.BmpImageFile",
-    b"RIFF": "WebPImagePlugin.WebPImageFile",
-    b"\0\0\0\x0cjP": "Jpeg2KImagePlugin.Jpeg2KImageFile",
+    b"\x89PNG": "PIL.PngImagePlugin.PngImageFile",
+    b"\xff\xd8\xff": "PIL.JpegImagePlugin.JpegImageFile",
+    b"BM": "PIL.BmpImagePlugin.BmpImageFile",
+    b"RIFF": "PIL.WebPImagePlugin.WebPImageFile",
+    b"\0\0\0\x0cjP": "PIL.Jpeg2KImagePlugin.Jpeg2KImageFile",
 }
+_HEIF = "pillow_heif.HeifImageFile"
+_HEIF_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1")
 _ORIENTATION = 274
 # Some cameras pad their data with a few bytes. Many bytes left over mean that decoding went astray.
 _JPEG_DAMAGE = re.compile(r"Premature end|Corrupt JPEG data: (\D|\d{2,} extraneous .* 0xd[0-79])")
@@ -27,15 +29,18 @@ _JPEG_DAMAGE = re.compile(r"Premature end|Corrupt JPEG data: (\D|\d{2,} extraneo
 
 def picture_kind(start: bytes) -> str | None:
     """The name of Pillow's class for the format that starts with these bytes."""
+    if start[4:].startswith(_HEIF_BRANDS):
+        return _HEIF
     return next((kind for magic, kind in _SIGNATURES.items() if start.startswith(magic)), None)
 
 
 def read_header(path: Path, kind: str) -> Any:
     """The undecoded Pillow image, within our own size limit, which is above Pillow's."""
-    picture = pkgutil.resolve_name(f"PIL.{kind}")(path)
+    picture = pkgutil.resolve_name(kind)(path)
     try:
         checks.check_size(path.name, picture.height, picture.width, untiled=True)
-        if getattr(picture, "n_frames", 1) > 1:
+        # A phone's HEIC names its primary image. The others are by-products of it.
+        if kind != _HEIF and getattr(picture, "n_frames", 1) > 1:
             raise checks.stack(path.name, picture.n_frames)
     except BaseException:
         picture.close()
@@ -56,7 +61,10 @@ def open_picture(path: Path, kind: str) -> Pyramid:
         shape = picture.height, picture.width
         level = DeferredLevel(shape, partial(_decode, path, kind), orientation_of(picture))
         dpi = picture.info.get("dpi", (0, 0))
+        # Pillow gives None for a profile that it cannot unpack.
+        profile = (picture.info["icc_profile"] or b"") if "icc_profile" in picture.info else None
     slide = Pyramid(path.name, [level])
+    slide.profile = profile
     slide.pixel_size_um = checks.pixel_size_from_dpi(*map(float, dpi))
     return slide
 

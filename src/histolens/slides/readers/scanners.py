@@ -1,6 +1,7 @@
 """Scanner formats, through OpenSlide."""
 
-import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,12 @@ from histolens.slides.levels import TiledLevel, level_downsample
 from histolens.slides.pixels import Encoding
 from histolens.slides.pyramid import Pyramid
 from histolens.slides.readers.formats import IMAGE_SUFFIXES
+from histolens.slides.readers.handles import FileHandle
 
 _TILE = 512
+_UNSUPPORTED = re.compile("unsupported|not supported|dissimilar", re.IGNORECASE)
+_DICOM_SLIDE = b"1.2.840.10008.5.1.4.1.1.77.1.6"
+_DICOM_HEADER_BYTES = 1024
 # Decoded tiles are kept in our own cache. This only spares those that two of ours share.
 _NATIVE_CACHE = openslide.OpenSlideCache(16 << 20)
 
@@ -24,26 +29,25 @@ def vendor_of(path: Path) -> str | None:
     return openslide.OpenSlide.detect_format(path)
 
 
-def open_scan(path: Path) -> Pyramid:
+def open_scan(path: Path, scene: int | None) -> Pyramid:
     """The scanned area of a slide, without the empty frame that some scanners put round it."""
     if vendor_of(path) is None:
         raise HistoLensError(_why_unknown(path))
-    handle = _Handle(path)
+    handle = FileHandle(path, _open_file)
     scan = handle.get()
     stated = scan.properties
     width, height = scan.dimensions
     checks.check_size(path.name, height, width)
-    top, left = (int(stated.get(f"openslide.bounds-{axis}", 0)) for axis in "yx")
-    bounds = Window(
-        top,
-        left,
-        top + int(stated.get("openslide.bounds-height", height)),
-        left + int(stated.get("openslide.bounds-width", width)),
-    ).clipped(Window.whole((height, width)))
+    scenes = _scenes(stated)
+    checks.check_scene(path.name, scene, len(scenes))
+    scanned = _stated_window(stated, "openslide.bounds-", (height, width))
+    bounds = scenes[scene - 1] if scene and scenes else scanned
+    bounds = bounds.clipped(Window.whole((height, width)))
     checks.check_size(path.name, *bounds.shape)
     encoding = Encoding(profile=_profile(scan))
     levels = [_ScanLevel(handle, index, bounds, encoding) for index in range(scan.level_count)]
     slide = Pyramid(path.name, levels, handle.drop)
+    slide.scene_count, slide.profile = max(len(scenes), 1), encoding.profile
     slide.offset = bounds.top, bounds.left
     sizes = (float(stated.get(f"openslide.mpp-{axis}", 0)) or None for axis in "xy")
     slide.pixel_size_um = checks.stated_pixel_size(*sizes)
@@ -56,6 +60,10 @@ def _why_unknown(path: Path) -> str:
     if suffix == ".mrxs":
         return f"{path.name} needs its folder {path.stem} beside it, which holds the pixels."
     if suffix == ".dcm":
+        with path.open("rb") as file:
+            header = file.read(_DICOM_HEADER_BYTES)
+        if header[128:132] == b"DICM" and _DICOM_SLIDE not in header:
+            return f"{path.name} is a DICOM file, but not a whole slide. Export it as TIFF or PNG."
         return f"{path.name} is not a DICOM whole-slide image, or is damaged or truncated."
     if suffix in IMAGE_SUFFIXES:
         return f"{path.name} is not a {suffix} image, or is damaged or truncated."
@@ -80,31 +88,36 @@ def _profile(scan: openslide.OpenSlide) -> bytes | None:
     return scan.read_region((0, 0), 0, (0, 0)).info.get("icc_profile")
 
 
-class _Handle:
-    """Opens the file again after an error, which OpenSlide never recovers from, or a fork."""
+def _open_file(path: Path) -> openslide.OpenSlide:
+    try:
+        scan = openslide.OpenSlide(path)
+    except openslide.OpenSlideError as error:
+        if _UNSUPPORTED.search(str(error)):
+            raise checks.unsupported(path.name, f"a kind of slide ({error})") from error
+        raise
+    scan.set_cache(_NATIVE_CACHE)
+    return scan
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._open: tuple[int, openslide.OpenSlide] | None = None
 
-    def get(self) -> openslide.OpenSlide:
-        current = self._open
-        if current is None or current[0] != os.getpid():
-            current = self._open = os.getpid(), self.fresh()
-        return current[1]
+def _scenes(stated: Mapping[str, str]) -> list[Window]:
+    """The separately scanned regions of a Leica slide. Others' regions are parts of one scan."""
+    scenes: list[Window] = []
+    while stated.get("openslide.vendor") == "leica":
+        region = f"openslide.region[{len(scenes)}]"
+        if f"{region}.x" not in stated:
+            break
+        scenes.append(_stated_window(stated, f"{region}.", (0, 0)))
+    return scenes
 
-    def fresh(self) -> openslide.OpenSlide:
-        scan = openslide.OpenSlide(self.path)
-        scan.set_cache(_NATIVE_CACHE)
-        return scan
 
-    def drop(self) -> None:
-        """The file closes once no thread is reading it any more."""
-        self._open = None
+def _stated_window(stated: Mapping[str, str], prefix: str, shape: tuple[int, int]) -> Window:
+    top, left = (int(stated.get(prefix + axis, 0)) for axis in "yx")
+    rows, columns = stated.get(f"{prefix}height", shape[0]), stated.get(f"{prefix}width", shape[1])
+    return Window(top, left, top + int(rows), left + int(columns))
 
 
 class _ScanLevel(TiledLevel):
-    def __init__(self, handle: _Handle, index: int, bounds: Window, encoding: Encoding) -> None:
+    def __init__(self, handle: FileHandle, index: int, bounds: Window, encoding: Encoding) -> None:
         scan = handle.get()
         self._handle, self._index, self._encoding = handle, index, encoding
         width, height = scan.level_dimensions[index]
@@ -124,7 +137,7 @@ class _ScanLevel(TiledLevel):
             try:
                 region = self._handle.get().read_region(*request)
             except openslide.OpenSlideError:
-                # The error may be that of another thread's tile, so try alone before blaming this.
+                # OpenSlide never recovers from an error, which may be another thread's.
                 self._handle.drop()
-                region = self._handle.fresh().read_region(*request)
+                region = _open_file(self._handle.path).read_region(*request)
         return self._encoding.to_rgb(np.asarray(region))

@@ -1,4 +1,4 @@
-"""TIFF files: ordinary ones, tiled pyramids, OME-TIFF and Aperio SVS."""
+"""TIFF files: ordinary ones, tiled pyramids, OME-TIFF, QPTIFF and Aperio SVS."""
 
 import math
 import re
@@ -12,8 +12,10 @@ from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT
 
 from histolens.common.errors import HistoLensError
 from histolens.slides import checks
-from histolens.slides.levels import DeferredLevel, level_downsample
+from histolens.slides.levels import DeferredLevel
 from histolens.slides.pyramid import Pyramid
+from histolens.slides.readers.formats import UNSUPPORTED
+from histolens.slides.readers.tiff_scenes import area, is_reduction, ome_pixels, scene_series
 from histolens.slides.readers.tiff_tiles import TiffLevel
 from histolens.slides.slide import MAX_FIELD_PIXELS
 
@@ -29,21 +31,29 @@ _PER_INCH = {
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _COLOUR = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)
 _NDPI_FILTER = 65434
+_QPI_OBJECTIVE = re.compile(r"<Objective>(\d+)x", re.IGNORECASE)
 
 
-def open_tiff(path: Path) -> Pyramid:
-    """Read the layout of the file, and no pixels yet."""
+def open_tiff(path: Path, scene: int | None) -> Pyramid:
+    """Read the layout of a scene, or else of the largest, and no pixels yet."""
     with tifffile.TiffFile(path) as tiff:
         if not tiff.pages:
             raise checks.damaged(path.name, "its list of images is missing")
+        if "DNGVersion" in tiff.pages.first.tags:
+            raise checks.unsupported(path.name, *UNSUPPORTED[".dng"])
         if _needs_openslide(tiff, path):
             from histolens.slides.readers.scanners import open_scan
 
-            return open_scan(path)
-        series = _main_series(tiff, path.name)
+            return open_scan(path, scene)
+        scenes = scene_series(tiff, path.name)
+        checks.check_scene(path.name, scene, len(scenes))
+        main = 1 + max(range(len(scenes)), key=lambda index: area(scenes[index]))
+        series = scenes[(scene or main) - 1]
         _check_is_one_colour_image(series, path.name)
         slide = _pyramid(_stored_levels(tiff, series), path.name)
-        slide.pixel_size_um, slide.magnification = _calibration(tiff, series.keyframe)
+        slide.pixel_size_um, slide.magnification = _calibration(tiff, series)
+        slide.scene_count, slide.main_scene = len(scenes), main
+        slide.profile = series.keyframe.iccprofile
         return slide
 
 
@@ -63,21 +73,6 @@ def _needs_openslide(tiff: Any, path: Path) -> bool:
     from histolens.slides.readers.scanners import vendor_of
 
     return vendor_of(path) not in (None, "generic-tiff")
-
-
-def _area(series: Any) -> int:
-    return int(series.keyframe.imagelength * series.keyframe.imagewidth)
-
-
-def _main_series(tiff: Any, name: str) -> Any:
-    """The scan itself, not its label, macro picture or thumbnail."""
-    if tiff.is_svs:
-        return tiff.series[0]
-    main = max(tiff.series, key=_area)
-    alike = sum(series.shape == main.shape for series in tiff.series)
-    if alike > 1:
-        raise checks.stack(name, alike)
-    return main
 
 
 def _check_is_one_colour_image(series: Any, name: str) -> None:
@@ -108,19 +103,11 @@ def _stored_levels(tiff: Any, main: Any) -> list[Any]:
     """The series' own levels, and tiled reductions of it that tifffile did not link to it."""
     if tiff.is_ome:
         return list(main.levels)
-    levels = {_area(level): level for level in main.levels}
+    levels = {area(level): level for level in main.levels}
     for other in (level for series in tiff.series for level in series.levels):
-        if other.keyframe.is_tiled and _is_reduction(other, main):
-            levels.setdefault(_area(other), other)
-    return [levels[area] for area in sorted(levels, reverse=True)]
-
-
-def _is_reduction(other: Any, main: Any) -> bool:
-    if (other.axes, other.dtype, len(other)) != (main.axes, main.dtype, len(main)):
-        return False
-    full, small = (series.keyframe.shaped[2:4] for series in (main, other))
-    downsample = level_downsample(full, small)
-    return all(abs(full[axis] / downsample - small[axis]) <= 1 for axis in (0, 1))
+        if other.keyframe.is_tiled and area(other) < area(main) and is_reduction(other, main):
+            levels.setdefault(area(other), other)
+    return [levels[size] for size in sorted(levels, reverse=True)]
 
 
 def _pyramid(stored: list[Any], name: str) -> Pyramid:
@@ -130,21 +117,24 @@ def _pyramid(stored: list[Any], name: str) -> Pyramid:
     page = stored[0].keyframe
     orientation = int(page.tags.valueof("Orientation", 1))
     # Every tile of a slide would cut across many strips, so those are decoded once, whole.
-    if not page.is_tiled or (orientation != 1 and _area(stored[0]) <= MAX_FIELD_PIXELS):
+    if not page.is_tiled or (orientation != 1 and area(stored[0]) <= MAX_FIELD_PIXELS):
         return Pyramid(name, [DeferredLevel(levels[0].shape, levels[0].decode_all, orientation)])
     for finer, coarser in pairwise(levels):
         finer.coarser, coarser.finer = coarser, finer
     return Pyramid(name, levels)
 
 
-def _calibration(tiff: Any, page: Any) -> tuple[float | None, float | None]:
+def _calibration(tiff: Any, series: Any) -> tuple[float | None, float | None]:
     """The pixel size and the objective's magnification. Metadata that makes no sense is unknown."""
+    page = series.keyframe
     try:
         size = power = None
         if tiff.is_svs:
             size, power = _from_aperio(page.description)
         elif tiff.is_ome:
-            size, power = _from_ome(tiff.ome_metadata, page)
+            size, power = _from_ome(tiff, series)
+        elif tiff.is_qpi and (stated := _QPI_OBJECTIVE.search(page.description)):
+            power = float(stated[1])
         return size or _from_resolution(tiff, page), power
     except (ValueError, TypeError, ArithmeticError, ElementTree.ParseError):
         return None, None
@@ -156,11 +146,11 @@ def _from_aperio(description: str) -> tuple[float | None, float | None]:
     return checks.stated_pixel_size(size, size), power or None
 
 
-def _from_ome(xml: str, page: Any) -> tuple[float | None, float | None]:
-    root = ElementTree.fromstring(xml)
+def _from_ome(tiff: Any, series: Any) -> tuple[float | None, float | None]:
+    root = ElementTree.fromstring(tiff.ome_metadata)
     objective = root.find(".//{*}Objective[@NominalMagnification]")
     power = None if objective is None else float(objective.get("NominalMagnification"))
-    pixels = root.find(f".//{{*}}Pixels[@SizeX='{page.imagewidth}'][@PhysicalSizeX]")
+    pixels = ome_pixels(tiff, series)
     if pixels is None:
         return None, power
     width, height = (

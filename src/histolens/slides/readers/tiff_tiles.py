@@ -15,8 +15,8 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from histolens.common.errors import HistoLensError
 from histolens.slides import checks
 from histolens.slides.geometry import Window
-from histolens.slides.levels import Level, TiledLevel, spread_tiles
-from histolens.slides.pixels import WHITE, Encoding, full_scale, to_bytes
+from histolens.slides.levels import Level, TiledLevel, opacity_tiles, spread_tiles
+from histolens.slides.pixels import WHITE, Encoding, full_scale, has_opacity, to_bytes
 from histolens.slides.readers.formats import unreadable
 from histolens.slides.resampling import resample
 
@@ -88,10 +88,17 @@ class TiffLevel(TiledLevel):
         if page.photometric == PHOTOMETRIC.SEPARATED:
             return Encoding("CMYK", 1 << page.bitspersample, self._profile)
         extra = page.extrasamples[0] if page.extrasamples else None
-        if extra == EXTRASAMPLE.ASSOCALPHA:
+        if extra == EXTRASAMPLE.ASSOCALPHA and self._has_opacity():
             return Encoding("premultiplied", self._full_scale(), self._profile)
-        has_opacity = extra == EXTRASAMPLE.UNASSALPHA and page.photometric == PHOTOMETRIC.RGB
-        return Encoding("RGB" if has_opacity else "RGBX", self._full_scale(), self._profile)
+        has_alpha = extra == EXTRASAMPLE.UNASSALPHA and page.photometric == PHOTOMETRIC.RGB
+        in_use = has_alpha and self._has_opacity()
+        return Encoding("RGB" if in_use else "RGBX", self._full_scale(), self._profile)
+
+    def _has_opacity(self) -> bool:
+        if self.coarser:
+            return self.coarser._has_opacity()
+        tiles = map(self._samples, opacity_tiles(self.shape, self.tile_shape))
+        return has_opacity(tile for tile in tiles if tile is not None)
 
     def _full_scale(self) -> int:
         if self._first.dtype == np.uint8:

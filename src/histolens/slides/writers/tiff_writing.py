@@ -1,5 +1,6 @@
 """TIFF output: a plain file for a field, and a pyramid that is streamed for a scan."""
 
+import io
 import itertools
 import uuid
 from collections.abc import Sequence
@@ -24,6 +25,9 @@ JPEG_QUALITY = 90
 MAX_LOSSLESS_SCAN_PIXELS = 4096 * 4096
 """Larger scans are stored as JPEG, as scanners store them: lossless is several times the size."""
 
+MAX_CLASSIC_BYTES = 2**32 - 2**26
+"""What classic TIFF can address, less room for the lists of tiles."""
+
 _BLOCK = 2 * TILE
 
 
@@ -38,7 +42,7 @@ class TiffOutput:
 
     def write_plain(self, result: np.ndarray) -> None:
         """Lossless strips, which any program opens."""
-        with self._writer(result, bigtiff=False) as writer:
+        with self._writer(self.path, result, bigtiff=False) as writer:
             writer.write(
                 result if _is_rgb(result) else np.moveaxis(np.atleast_3d(result), -1, 0),
                 compressionargs={"level": 1},
@@ -51,6 +55,9 @@ class TiffOutput:
 
         tifffile wants each level's tiles row by row, which would mean holding whole rows of the
         slide. So it writes only the directories; tiles are appended in any order and then listed.
+
+        QuPath gives a BigTIFF to Bio-Formats, which sees levels only in OME-TIFF. So room is left
+        for either form, and the size that the tiles come to decides.
         """
         progress(0, "Exporting")
         sample = slide.apply(operation, Window(0, 0, 16, 16).clipped(slide.window()))
@@ -58,26 +65,34 @@ class TiffOutput:
         levels = [slide.window()]
         while max(levels[-1].shape) > _BLOCK:
             levels.append(slide.window(levels[-1].downsample * LEVEL_STEP))
-        self._write_directories(sample, levels, lossy)
+        classic = self._directories(sample, levels, lossy, bigtiff=False)
+        big = replace(self, ome=True)._directories(sample, levels, lossy, bigtiff=True)
         blocks = sorted(levels[0].tiles(_BLOCK), key=_z_order)
 
         def compute(block: Window) -> list[_EncodedTile]:
             result = slide.apply(operation, block)
             return [_encoded(t, result[t.slices_in(block)], lossy) for t in block.tiles(TILE)]
 
-        with self.path.open("ab") as file:
+        with self.path.open("wb") as file:
+            file.seek(max(len(classic), len(big)))
             stream = _TileStream(file, levels, lossy)
             for done, tiles in enumerate(thread_map(compute, blocks), 1):
                 for tile in tiles:
                     stream.add(tile)
                 progress(done / len(blocks), "Exporting")
+            fits = file.tell() <= MAX_CLASSIC_BYTES
+            file.seek(0)
+            file.write(classic if fits else big)
         stream.list_tiles_in(self.path)
 
-    def _write_directories(self, sample: np.ndarray, levels: list[Window], lossy: bool) -> None:
+    def _directories(
+        self, sample: np.ndarray, levels: list[Window], lossy: bool, *, bigtiff: bool
+    ) -> bytes:
         planes = 1 if _is_rgb(sample) else np.atleast_3d(sample).shape[2]
         # OME-TIFF hangs levels below their page, where OpenSlide does not look for them.
         nested = len(levels) - 1 if self._metadata(sample) else 0
-        with self._writer(sample, bigtiff=True) as writer:
+        content = io.BytesIO()
+        with self._writer(content, sample, bigtiff) as writer:
             for index, level in enumerate(levels):
                 writer.write(
                     itertools.repeat(b"", planes * _tile_count(level)),
@@ -89,9 +104,10 @@ class TiffOutput:
                     metadata=None if index else self._metadata(sample),
                     **self._tags(sample, level.downsample, lossy),
                 )
+        return content.getvalue()
 
-    def _writer(self, sample: np.ndarray, bigtiff: bool) -> Any:
-        return tifffile.TiffWriter(self.path, bigtiff=bigtiff, ome=bool(self._metadata(sample)))
+    def _writer(self, target: Path | BinaryIO, sample: np.ndarray, bigtiff: bool) -> Any:
+        return tifffile.TiffWriter(target, bigtiff=bigtiff, ome=bool(self._metadata(sample)))
 
     def _tags(self, sample: np.ndarray, downsample: float, lossy: bool) -> dict[str, Any]:
         tags: dict[str, Any] = {
@@ -202,7 +218,9 @@ class _TileStream:
                 for name, values in zip(
                     ("TileOffsets", "TileByteCounts"), self._places[key], strict=True
                 ):
-                    page.tags[name].overwrite(values.tolist(), dtype="Q")
+                    page.tags[name].overwrite(
+                        values.tolist(), dtype="Q" if tiff.is_bigtiff else "I"
+                    )
 
 
 def _is_rgb(pixels: np.ndarray) -> bool:
