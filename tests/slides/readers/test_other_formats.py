@@ -30,6 +30,15 @@ def test_czi_across_tiles_and_depths(tmp_path, field, bits):
     assert difference(slide.read(hl.Window(0, 0, 350, 450, 4)), shrunk(rgb, 4)).max() <= 1
 
 
+@pytest.mark.parametrize("step", [2, 3])
+def test_a_coarse_czi_level_lies_over_the_fine_one(tmp_path, monkeypatch, step):
+    """libCZI cannot write a pyramid, but reads a level in the same way without one."""
+    monkeypatch.setattr("histolens.slides.readers.czi._downsamples", lambda *_: [1, step])
+    rgb = np.random.default_rng(0).integers(100, 256, (30, 1100, 3), np.uint8)
+    slide = hl.open_image(write_czi(tmp_path / "a.czi", [rgb.repeat(step, 0).repeat(step, 1)]))
+    np.testing.assert_array_equal(slide.read(slide.window(step)), rgb)
+
+
 def test_czi_that_is_not_brightfield_or_not_whole(tmp_path, picture):
     refused(write_czi(tmp_path / "a.czi", [picture[..., :1]], channels=2), "fluorescence.*2 sep")
     refused(write_czi(tmp_path / "b.czi", [picture[..., :1]]), "greyscale")
@@ -117,9 +126,9 @@ def test_a_closed_folder_and_links_to_themselves_fail_alone(tmp_path, picture, m
 
     monkeypatch.setattr(os, "scandir", scandir)
     outcomes = batch.run_batch("separate", [folder, folder / "loop"], tmp_path / "out").outcomes
-    assert [outcome.image for outcome in outcomes] == ["a.png", "loop", "loop.tif", "closed"]
+    assert [outcome.file for outcome in outcomes] == ["a.png", "loop", "loop.tif", "closed"]
     assert outcomes[0].outputs
-    assert all(f"Could not read {folder / each.image}" in each.problem for each in outcomes[1:])
+    assert all(f"Could not read {folder / each.file}" in each.problem for each in outcomes[1:])
     added, *notes = hl.Project.create(tmp_path / "study").add([folder])
     assert (added, len(notes)) == ("Added 1 image.", 3)
     assert notes[-1].endswith("closed: Permission denied.")

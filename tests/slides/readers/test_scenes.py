@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import shutil
+import struct
 
 import numpy as np
 import openslide
@@ -50,8 +51,10 @@ def test_a_file_opened_whole_says_which_scene_it_gave(tmp_path, scenes):
 
 def test_a_czi_opened_whole_is_the_picture_that_openslide_gives(tmp_path, scenes):
     path = write_czi(tmp_path / "a.czi", scenes)
-    # OpenSlide refuses the Z and T axes of length one that libCZI writes.
+    # OpenSlide refuses the Z and T axes of length one that libCZI writes, and wants attachments.
     plain = re.sub(rb"[ZT](?=\0{7}\x01\0{3})", b"C", path.read_bytes())
+    attachments = struct.pack("<16sqq256x", b"ZISRAWATTDIR", 256, 256)
+    plain = plain[:104] + struct.pack("<q", len(plain)) + plain[112:] + attachments
     (tmp_path / "plain.czi").write_bytes(plain)
     with openslide.OpenSlide(tmp_path / "plain.czi") as scan:
         rgba = np.array(scan.read_region((0, 0), 0, scan.dimensions))

@@ -1,6 +1,7 @@
 """Masks as PNG and TIFF files, always with the pixels of their image."""
 
 import math
+import uuid
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,6 +26,8 @@ _FEW_LABELS = 50
 _TILE = 512
 _LEVEL_STEP = 4
 _MAX_SLIDE_PIXELS = 10**12
+_MAX_CLASSIC_PIXELS = 10**11
+"""Deflate shrinks a mask some 200 times, so this fits classic TIFF with room to spare."""
 
 
 def check_mask_size(path: PathLike, size: tuple[int, ...], image: tuple[int, ...]) -> None:
@@ -101,7 +104,11 @@ def write_filled(
     import tifffile
 
     levels = math.ceil(math.log(max(shape) / _TILE, _LEVEL_STEP))
-    with atomic_path(path) as partial_path, tifffile.TiffWriter(partial_path, bigtiff=True) as tiff:
+    # QuPath sees the levels of a BigTIFF only in OME form.
+    big = math.prod(shape) > _MAX_CLASSIC_PIXELS
+    # tifffile's own identifier would give away this computer's network address.
+    ome = {"subifds": levels - 1, "metadata": {"UUID": uuid.uuid4().urn}}
+    with atomic_path(path) as part, tifffile.TiffWriter(part, bigtiff=big, ome=big) as tiff:
         for level in range(levels):
             window = Window.whole(shape, _LEVEL_STEP**level)
             done = (1 - _LEVEL_STEP ** (-2 * finished) for finished in (level, level + 1))
@@ -111,7 +118,8 @@ def write_filled(
                 dtype=np.uint8,
                 tile=(_TILE, _TILE),
                 subfiletype=min(level, 1),
-                **_tiff_options(pixel_size_um, window.downsample),
+                **_tiff_options(pixel_size_um, window.downsample)
+                | (ome if big and not level else {}),
             )
 
 
