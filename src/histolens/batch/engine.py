@@ -59,13 +59,15 @@ def run_batch(
     recipe, out = given.for_task(task), Path(out).resolve()
     MEMORY.check(memory_gb)
     progress(0, "Finding the images")
-    found = find_inputs(inputs, out, task, groups)
-    notes = [*found.notes, *filter(None, [given.version_note()])]
     with ExitStack() as stack:
+        if scheduler is None:
+            stack.enter_context(processes.standby())
+        found = find_inputs(inputs, out, task, groups)
+        notes = [*found.notes, *filter(None, [given.version_note()])]
         remote = None if scheduler is None else stack.enter_context(cluster.connect(scheduler))
         fitting = 0 if recipe.share_fit == "none" else 0.1
         shared = fit_shared(
-            found.sources, recipe.share_fit, recipe.stains, stage(progress, 0, fitting)
+            found.sources, recipe.share_fit, recipe.stains, stage(progress, 0, fitting), memory_gb
         )
         folder = stack.enter_context(OutputFolder.open(out, task))
         run = _Run(task, found.sources, folder, keep_recipe(recipe, out), shared)
@@ -101,14 +103,15 @@ class _Run:
         pretrained = recipe.detector is not None and recipe.detector.model is not None
         workers, budget = plan_workers(1 if pretrained else len(self.sources), memory_gb)
 
-        def costed() -> Iterator[tuple[Job, float]]:
-            for index, source in enumerate(self.sources):
-                cost = gigabytes(source.path)
+        def costed(costs: list[float]) -> Iterator[tuple[Job, float]]:
+            for index, cost in enumerate(costs):
                 fills_cores = workers == core_count() and cost * workers <= budget
                 yield self._job(index, fills_cores and cost < _LARGE_GB, processes.report), cost
 
         with processes.ProcessPool(workers, self.under_way.__setitem__) as pool:
-            self._work(pool, costed(), lambda: 2 * workers, budget, progress)
+            paths = [source.path for source in self.sources]
+            costs = gigabytes(pool, paths, lambda: progress(0, "Looking at the images"))
+            self._work(pool, costed(costs), lambda: 2 * workers, budget, progress)
 
     def on_cluster(
         self, executor: Executor, threads: Callable[[], int], progress: Progress
@@ -170,8 +173,6 @@ class _Run:
             result = future.result()
             if isinstance(result, Fresh):
                 return Outcome(name, self.folder.place(result.entry, job.stem, result.picture))
-        except processes.WorkerDiedError:
-            raise
         except Exception as error:
             result = describe(error)
         if isinstance(result, OutputRecord):

@@ -1,6 +1,7 @@
-"""The most typical sound image of a cohort, as a reference that changes the others least."""
+"""The reference of a cohort: choosing its most typical sound image, and fitting it in a worker."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -8,14 +9,20 @@ import numpy as np
 
 from histolens.batch.batch_parameters import DEFAULT_MEMORY_GB
 from histolens.batch.inputs import find_inputs
-from histolens.batch.workers.processes import ProcessPool
-from histolens.batch.workers.scheduling import evenly, gigabytes, plan_workers, run_bounded
+from histolens.batch.workers.processes import ProcessPool, WorkerDiedError, report
+from histolens.batch.workers.scheduling import (
+    evenly,
+    gigabytes,
+    plan_workers,
+    result_of,
+    run_bounded,
+)
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress
 from histolens.common.threads import single_threaded
 from histolens.slides import open_image
-from histolens.stains import StainModel, StainSettings, fit_with_settings
+from histolens.stains import StainModel, StainSettings, fit_reference, fit_with_settings
 from histolens.stains.normalization.reference import check_reference
 
 _MOST_EXAMINED = 300
@@ -47,12 +54,37 @@ def suggest_reference(
         progress(len(models) / len(paths), "Looking for the most typical image")
 
     workers, budget = plan_workers(len(paths), DEFAULT_MEMORY_GB)
-    fit, costed = partial(_sound_model, settings), ((path, gigabytes(path)) for path in paths)
+    fit = partial(_sound_model, settings)
     with ProcessPool(workers) as pool:
+        costed = zip(paths, gigabytes(pool, paths, tick), strict=True)
         fitted = run_bounded(pool, fit, costed, tick, slots=lambda: workers, budget=budget)
         for path, future in fitted:
-            models[path] = future.result()
+            crashed = isinstance(future.exception(), WorkerDiedError)
+            models[path] = None if crashed else future.result()
     return _most_typical({path: model for path in paths if (model := models[path])})
+
+
+def fit_reference_in_worker(
+    paths: Sequence[Path], settings: StainSettings, progress: Progress
+) -> StainModel:
+    """`fit_reference` in another process, so that a file that crashes a decoder is named."""
+    latest = [(0.0, "Fitting the reference")]
+
+    def fit(chosen: Sequence[Path]) -> StainModel:
+        future = pool.submit(fit_reference, list(chosen), settings, report)
+        return result_of(future, lambda: progress(*latest[-1]))
+
+    with ProcessPool(1, lambda *values: latest.append(values)) as pool:
+        with suppress(WorkerDiedError):
+            return fit(paths)
+        for path in paths:
+            try:
+                fit([path])
+            except WorkerDiedError as error:
+                raise HistoLensError(f"{path.name} cannot be the reference. {error}") from error
+            except HistoLensError:
+                continue
+    raise HistoLensError("Pooling the references crashed, perhaps for lack of memory. Give fewer.")
 
 
 def _sound_model(settings: StainSettings, path: Path) -> StainModel | None:

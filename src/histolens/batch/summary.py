@@ -55,7 +55,7 @@ class Summary:
     outcomes: list[Outcome]
     notes: list[str]
     table: Path
-    """report.csv, or the name that it got because the user has a file called that."""
+    """report.csv, or the name that it got because that file is the user's own, or is open."""
     page: Path
 
     @property

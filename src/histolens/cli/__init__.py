@@ -4,7 +4,9 @@ import importlib
 import io
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 
+from histolens.batch.workers.processes import standby
 from histolens.cli.parser import parse
 from histolens.common.errors import describe
 
@@ -20,7 +22,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(sys.argv[1:] if arguments is None else arguments)
     module, _, function = options.handler.partition(".")
     try:
-        return getattr(importlib.import_module(f"histolens.cli.{module}"), function)(options)
+        # A batch's first worker loads its libraries while this process loads its own.
+        with standby() if module == "cohorts" and options.scheduler is None else nullcontext():
+            return getattr(importlib.import_module(f"histolens.cli.{module}"), function)(options)
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
         return _INTERRUPTED

@@ -93,7 +93,7 @@ def _fitted(
     else:
         found = batch.find_inputs(options.reference).sources
         paths = [source.path for source in evenly(found, MOST_POOLED)]
-    return stains.fit_reference(paths, settings, progress)
+    return batch.fit_reference_in_worker(paths, settings, progress)
 
 
 def _detector(options: Namespace, saved: "rois.Detector | None") -> "rois.Detector":

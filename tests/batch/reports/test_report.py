@@ -111,3 +111,24 @@ def test_a_recipe_that_cannot_normalize_is_refused_at_once():
         Recipe().for_task("normalize")
     with pytest.raises(hl.HistoLensError, match="set to H-DAB"):
         recipe().with_stains(stains="H-DAB").for_task("normalize")
+
+
+@pytest.mark.parametrize("readable", [True, False])
+def test_a_report_that_is_open_in_excel_does_not_fail_the_run(images, out, monkeypatch, readable):
+    def locked(method):
+        def call(path, *args, **kwargs):
+            if path == out / "report.csv":
+                raise PermissionError(13, "The file is being used by another process")
+            return method(path, *args, **kwargs)
+
+        return call
+
+    run_batch("separate", [images], out)
+    with monkeypatch.context() as patch:
+        for name in ["unlink"] if readable else ["unlink", "open"]:
+            patch.setattr(type(out), name, locked(getattr(type(out), name)))
+        summary = run_batch("separate", [images], out)
+    assert (summary.failed, summary.table.name, len(rows(summary.table))) == ([], "report_2.csv", 3)
+    assert not readable or "report.csv is open" in summary.notes[-1]
+    run_batch("separate", [images], out)
+    assert sorted(path.name for path in out.glob("report*")) == ["report.csv", "report.html"]

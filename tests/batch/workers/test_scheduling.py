@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from histolens import Cancelled, HistoLensError
+from histolens import Cancelled
 from histolens.batch import run_batch
 from histolens.batch.workers import scheduling
 from histolens.batch.workers.pace import Pace
-from histolens.batch.workers.processes import ProcessPool, WorkerDiedError, report
+from histolens.batch.workers.processes import ProcessPool, WorkerDiedError, report, standby
 from histolens.batch.workers.scheduling import run_bounded
 from histolens.slides.phantom import he_phantom
-from tests.batch.cohorts import cohort, outputs, recipe, rows
+from tests.batch.cohorts import cohort, outputs, recipe
 from tests.benchmarks.large_slides import large_slide
 
 
@@ -91,7 +91,7 @@ def test_two_processes_give_the_pixels_of_one(many, out, tmp_path):
     assert outputs(out) == outputs(tmp_path / "one")
 
 
-def test_a_killed_process_is_told_and_costs_no_finished_work(many, out):
+def test_a_killed_process_costs_no_work(many, out):
     victims = []
 
     def kill_one(fraction, message):
@@ -99,21 +99,19 @@ def test_a_killed_process_is_told_and_costs_no_finished_work(many, out):
             victims.append(workers()[0])
             victims[0].kill()
 
-    with pytest.raises(HistoLensError, match="Run it again"):
-        run_batch("normalize", [many], out, recipe(), progress=kill_one)
-    finished = [row for row in rows(out / "report.csv").values() if row["output"]]
-    assert 20 <= len(finished) == len(outputs(out))
+    summary = run_batch("normalize", [many], out, recipe(), progress=kill_one)
+    assert (len(victims), summary.failed, len(outputs(out)), workers()) == (1, [], 100, [])
 
 
 @pytest.mark.timeout(120, method="thread")
 def test_a_worker_killed_while_handing_over_a_large_result_hangs_nothing():
-    with pytest.raises(HistoLensError, match="Run it again"), ProcessPool(2) as pool:
+    with ProcessPool(2) as pool:
         assert pool.submit(bytes, 2_000_000).result() == bytes(2_000_000)
         results = [pool.submit(bytes, 2_000_000) for _ in range(100)]
         results[5].result()
         for worker in workers():
             worker.kill()
-        results[-1].result()
+        assert all(result.result() == bytes(2_000_000) for result in results)
 
 
 def test_a_worker_that_dies_takes_only_its_own_job_with_it():
@@ -121,6 +119,16 @@ def test_a_worker_that_dies_takes_only_its_own_job_with_it():
         sound, fatal = pool.submit(time.sleep, 0.3), pool.submit(os._exit, 1)
         assert isinstance(fatal.exception(), WorkerDiedError)
         assert sound.result() is None
+        assert pool.submit(int, "3").result() == 3
+
+
+def test_pools_pass_on_the_worker_that_stands_by():
+    with standby():
+        (early,) = workers()
+        for _ in range(2):
+            with ProcessPool(1) as pool:
+                assert pool.submit(os.getpid).result() == early.pid
+    assert workers() == []
 
 
 def test_reports_and_errors_arrive_whatever_a_job_prints():

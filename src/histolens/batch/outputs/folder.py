@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from histolens.batch.outputs.naming import Names
-from histolens.batch.outputs.record import PRIVATE_FOLDER, BatchRecord, OutputRecord
+from histolens.batch.outputs.record import PRIVATE_FOLDER, REPORT_TASK, BatchRecord, OutputRecord
 from histolens.batch.recipe import Recipe, short_hash
 from histolens.common.errors import HistoLensError
 from histolens.common.files import write_bytes
@@ -99,6 +99,17 @@ class OutputFolder:
         for ending, name in zip(placed.outputs, placed.names, strict=True):
             staged_path(stem, ending).replace(self.path / name)
         return placed
+
+    def remove_reports(self) -> list[Path]:
+        """Delete the reports of earlier runs. Returns those that another program holds open."""
+        held = []
+        for entry in self.record:
+            for path in entry.untouched_outputs(self.path) if entry.task == REPORT_TASK else ():
+                try:
+                    path.unlink(missing_ok=True)
+                except OSError:
+                    held.append(path)
+        return held
 
     def discard(self, stem: Path) -> None:
         """Free the space of outputs that were staged for an input that then failed."""

@@ -1,6 +1,8 @@
 """report.csv, with a row for each input, and report.html, with those that deserve a look."""
 
+import os
 from collections.abc import Iterator
+from itertools import chain, count
 from pathlib import Path
 
 from histolens.batch.batch_parameters import TASKS, Task
@@ -17,6 +19,7 @@ from histolens.slides import fingerprint
 
 MOST_PICTURES = 120
 MOST_PROBLEMS = 500
+_ENDINGS = (".csv", ".html")
 
 
 def write_reports(
@@ -27,7 +30,17 @@ def write_reports(
     folder: OutputFolder,
     recipe_path: Path,
 ) -> tuple[Path, Path]:
-    """Write the table and the page, and return their paths."""
+    """Write the table and the page, and return their paths. This may add to `notes`."""
+    held = folder.remove_reports()
+    base = next(
+        base
+        for base in chain(["report"], (f"report_{number}" for number in count(2)))
+        if not any(os.path.lexists(folder.path / (base + ending)) for ending in _ENDINGS)
+    )
+    notes += [
+        f"{path.name} is open in another program and is out of date. See {base}{path.suffix}."
+        for path in held
+    ]
     stem = folder.staging / REPORT_TASK
     _write_table(staged_path(stem, ".csv"), outcomes)
     ranked = worst_first(outcomes)
@@ -51,9 +64,10 @@ def write_reports(
         recipe=recipe_path.relative_to(folder.path).as_posix(),
     )
     write_bytes(staged_path(stem, ".html"), page.encode(errors="replace"), durable=False)
-    outputs = {ending: fingerprint(staged_path(stem, ending)) for ending in (".csv", ".html")}
+    outputs = {ending: fingerprint(staged_path(stem, ending)) for ending in _ENDINGS}
+    # Each name has its own entry, so that a report that was open is still cleared away later.
     table, html = folder.place(
-        OutputRecord(task=REPORT_TASK, source="", base="report", outputs=outputs), stem
+        OutputRecord(task=REPORT_TASK, source=base, base=base, outputs=outputs), stem
     ).names
     return folder.path / table, folder.path / html
 

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from histolens.batch.workers.processes import ProcessPool, WorkerDiedError
 from histolens.common.errors import HistoLensError
 from histolens.common.threads import core_count
 from histolens.slides import image_shape
@@ -26,8 +28,41 @@ def plan_workers(jobs: int, memory_gb: float) -> tuple[int, float]:
     return workers, memory_gb - workers * _IDLE_WORKER_GB
 
 
-def gigabytes(path: Path) -> float:
-    """The most memory that any task needs for an image. Infinite for a slide, which runs alone."""
+def gigabytes(pool: ProcessPool, paths: Sequence[Path], tick: Callable[[], None]) -> list[float]:
+    """The most memory that any task needs for each image. Infinite for a slide, which runs alone.
+
+    Even a header can crash a decoder, so the workers read them.
+    """
+    if pool.workers == 1:
+        return [math.inf] * len(paths)
+    return [cost or _JOB_GB for cost in map_surviving(pool, _gigabytes, paths, tick)]
+
+
+def map_surviving(
+    pool: ProcessPool,
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    tick: Callable[[], None],
+) -> list[Result | None]:
+    """`function` of each item, from the workers. None for an item that crashed its worker."""
+    results: dict[Item, Result] = {}
+    free = ((item, 0) for item in items)
+    for item, future in run_bounded(
+        pool, function, free, tick, slots=lambda: 2 * pool.workers, budget=0
+    ):
+        with suppress(WorkerDiedError):
+            results[item] = future.result()
+    return [results.get(item) for item in items]
+
+
+def result_of(future: Future[Result], tick: Callable[[], None]) -> Result:
+    """Wait for a result. `tick` is called several times a second, and may raise to stop."""
+    while not wait([future], _SECONDS_BETWEEN_TICKS).done:
+        tick()
+    return future.result()
+
+
+def _gigabytes(path: Path) -> float:
     try:
         pixels = math.prod(image_shape(path))
     except HistoLensError:

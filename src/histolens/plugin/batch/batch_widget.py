@@ -154,7 +154,7 @@ class BatchWidget(Dock):
         def job(progress: Progress) -> stains.StainModel:
             settings = recipe().stains
             path = batch.suggest_reference(inputs, out, settings, stage(progress, 0, 0.95))
-            return stains.fit_reference(path, settings, stage(progress, 0.95, 1))
+            return batch.fit_reference_in_worker([path], settings, stage(progress, 0.95, 1))
 
         def use(reference: Any) -> None:
             self.session.reference.value = reference
