@@ -184,3 +184,16 @@ def test_a_pyramid_is_classic_tiff_or_else_ome_bigtiff(tmp_path, field, monkeypa
         assert [level.shape for level in tiff.series[0].levels] == [rgb.shape, (350, 451, 3)]
         assert np.array_equal(tiff.asarray(), rgb)
     assert open_image(tmp_path / "out.tif").pixel_size_um == 0.5
+
+
+def test_a_jpeg_pyramid_has_its_colours_in_other_readers(tmp_path, field, monkeypatch):
+    monkeypatch.setattr("histolens.slides.writers.tiff_writing.MAX_LOSSLESS_SCAN_PIXELS", 1)
+    tifffile.imwrite(tmp_path / "scan.tif", field, tile=(256, 256))
+    write_image(path := tmp_path / "out.tif", tmp_path / "scan.tif")
+    ours = open_image(path).read()
+    assert difference(ours, field).mean() < 3
+    with tifffile.TiffFile(path) as tiff, Image.open(path) as through_libtiff:
+        # Bio-Formats 7 gets the colours wrong if this tag says 1, 1.
+        assert "YCbCrSubSampling" not in tiff.pages.first.tags
+        assert difference(tiff.asarray(), ours).max() <= 1
+        assert difference(np.asarray(through_libtiff.convert("RGB")), ours).max() <= 1

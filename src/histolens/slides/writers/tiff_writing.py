@@ -112,13 +112,10 @@ class TiffOutput:
     def _tags(self, sample: np.ndarray, downsample: float, lossy: bool) -> dict[str, Any]:
         tags: dict[str, Any] = {
             "photometric": "rgb" if _is_rgb(sample) else "minisblack",
-            "compression": "jpeg" if lossy else "zlib",
+            "compression": "zlib",
             "predictor": _is_rgb(sample) and not lossy,
             "software": "HistoLens",
         }
-        if lossy:
-            # Colour is the point of an export, so it is kept at full resolution.
-            tags["subsampling"] = 1, 1
         if self.pixel_size_um:
             per_centimetre = 1e4 / (self.pixel_size_um * downsample)
             tags |= {"resolution": (per_centimetre,) * 2, "resolutionunit": "centimeter"}
@@ -221,6 +218,11 @@ class _TileStream:
                     page.tags[name].overwrite(
                         values.tolist(), dtype="Q" if tiff.is_bigtiff else "I"
                     )
+                if self._lossy:
+                    # Stated only now, so that tifffile adds no YCbCrSubSampling tag: given 1, 1,
+                    # Bio-Formats converts to RGB twice. Decoders take it from the tiles instead.
+                    page.tags["Compression"].overwrite(tifffile.COMPRESSION.JPEG)
+                    page.tags["PhotometricInterpretation"].overwrite(tifffile.PHOTOMETRIC.YCBCR)
 
 
 def _is_rgb(pixels: np.ndarray) -> bool:
