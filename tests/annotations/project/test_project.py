@@ -191,7 +191,7 @@ def test_a_newer_file_is_refused_and_left_alone(project, name):
     document = opened(project.folder)
     stroke(document, 1)
     (path,) = project.folder.glob(name)
-    path.write_text(newer := json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
+    path.write_text(newer := json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
     stroke(document, 2)
     assert "newer HistoLens" in document.problem and path.read_text() == newer
     with pytest.raises(HistoLensError, match="newer HistoLens"):

@@ -50,3 +50,11 @@ def test_black_strokes_on_a_transparent_layer(tmp_path):
     drawing = np.zeros((*LABELS.shape, 4), np.uint8)
     drawing[LABELS > 1, 3] = 255
     assert np.array_equal(read_mask_image(save(tmp_path / "a.png", drawing)), drawing[..., 3])
+
+
+def test_an_alpha_channel_of_zeros_hides_no_labels(tmp_path):
+    labels = np.array([[0, 1], [2, 0]], np.uint8)
+    Image.fromarray(np.dstack([labels] * 3 + [0 * labels])).save(tmp_path / "a.png")
+    assert np.array_equal(read_mask_image(tmp_path / "a.png"), labels)
+    Image.new("RGBA", (2, 2), (255, 255, 255, 0)).save(tmp_path / "empty.png")
+    assert not read_mask_image(tmp_path / "empty.png").any()

@@ -122,6 +122,9 @@ def _labels(samples: np.ndarray) -> np.ndarray:
             labels = _packed(samples)
     if samples.shape[2] in (2, 4):
         opacity = samples[..., -1]
+        # Some programs leave the opacity zero throughout. An empty layer has one colour under it.
+        if not opacity.any() and labels.min() < labels.max():
+            return labels.copy()
         # Black strokes on a transparent layer are in the opacity alone.
         is_drawing = not labels.any() and not opacity.all()
         return opacity.copy() if is_drawing else np.where(opacity > 0, labels, 0)
