@@ -19,6 +19,11 @@ def to_srgb(pixels: np.ndarray, profile: bytes | None) -> np.ndarray:
     return convert(pixels) if convert else pixels
 
 
+def changes_colours(profile: bytes | None) -> bool:
+    """Whether `to_srgb` alters RGB pixels that have this profile."""
+    return bool(profile and _conversion(profile, 3))
+
+
 def is_broken(profile: bytes) -> bool:
     """Whether a profile describes neither RGB nor CMYK colours."""
     return not any(_transform(profile, mode) for mode in ("RGB", "CMYK"))

@@ -21,8 +21,6 @@ class Pyramid(Slide):
 
     main_scene: int | None = None
     """The scene that the file gives if none is asked for. None if it then gives all in one."""
-    profile: bytes | None = None
-    """The file's ICC profile."""
 
     def __init__(
         self, name: str, levels: Sequence[Level], release: Callable[[], None] | None = None

@@ -49,6 +49,8 @@ class Slide(ABC):
     scene_count: int = 1
     notes: tuple[str, ...] = ()
     """What the user should know about how the file was read."""
+    profile: bytes | None = None
+    """The file's ICC profile."""
     shape: tuple[int, int]
     """Rows and columns at full resolution, within the scanner's bounds if it states any."""
     offset: tuple[int, int] = (0, 0)

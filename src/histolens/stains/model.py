@@ -1,6 +1,7 @@
 """The result of a stain fit: small, frozen, and all that separation and normalization need."""
 
 import base64
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from histolens.common.stored import Frozen, Stored
 from histolens.slides import Slide, open_image
 from histolens.slides.slide import TileOperation
 from histolens.stains.separation import DISPLAY_MAX_DENSITY, Separator
+from histolens.stains.stored_colours import StoredOperation, StoredStains
 from histolens.stains.vectors import Vector, are_distinct, unmixing
 from histolens.tissue.density import White, optical_density, transmitted
 from histolens.tissue.operations import TissueOperation
@@ -90,6 +92,8 @@ class StainModel(Stored):
     residual: float = 0
     """The root mean square optical density of tissue that the stains leave unexplained."""
     warnings: tuple[str, ...] = ()
+    as_stored: StoredStains | None = Field(default=None, repr=False)
+    """The stains before the image's ICC profile, if it has one. Separation and QuPath use these."""
     preview: ReferencePreview | None = Field(default=None, repr=False)
 
     @model_validator(mode="before")
@@ -104,6 +108,11 @@ class StainModel(Stored):
     def _check(self) -> Self:
         if not are_distinct(self.vectors):
             raise ValueError("the stains are too alike in colour to be separated")
+        if self.as_stored and not (
+            len(self.as_stored.vectors) == len(self.stains)
+            and are_distinct(np.array(self.as_stored.vectors))
+        ):
+            raise ValueError("as_stored needs a distinct vector for each stain")
         return self
 
     @property
@@ -147,7 +156,7 @@ class StainModel(Stored):
         return slide.apply(self.separation(), slide.window())
 
     def unmix(self, rgb: np.ndarray) -> np.ndarray:
-        """The concentrations of uint8 colours in the last axis, unsmoothed, as in QuPath."""
+        """The concentrations of uint8 sRGB colours in the last axis, unsmoothed, as in QuPath."""
         density = optical_density(np.asarray(rgb, np.uint8), self.white)
         matrix = unmixing(self.vectors)[: len(self.stains)].astype(np.float32)
         amounts = density.reshape(-1, 3) @ matrix.T
@@ -155,23 +164,36 @@ class StainModel(Stored):
 
     def separation(self) -> TileOperation:
         """`separate` as a `TileOperation`, for `write_image` and `Slide.apply` on a whole slide."""
-        return self._on_tissue(self._separator().concentrations(), 0)
+        return self._operation(Separator.concentrations, 0)
 
     def display(self) -> TileOperation:
         """An operation to uint8 (rows, columns, stains + 1): each stain, then the residual.
 
         Code 255 is `DISPLAY_MAX_DENSITY`, and `colour_table` gives each code its colour.
         """
-        return self._on_tissue(self._separator().codes(), 0)
+        return self._operation(Separator.codes, 0)
 
     def stain_picture(self, stain: int) -> TileOperation:
         """One stain in its own colour, as uint8 RGB."""
-        return self._on_tissue(self._separator().picture(stain, self.vectors[stain]), 255)
+        return self._operation(lambda each: each.picture(stain, self.vectors[stain]), 255)
 
     def colour_table(self, stain: int) -> np.ndarray:
         """The uint8 colour (256, 3) of each code of `display`. The residual is grey."""
         vector = self.vectors[stain] if stain < len(self.stains) else np.ones(3)
         return transmitted(np.outer(np.linspace(0, DISPLAY_MAX_DENSITY, 256), vector))
+
+    def _operation(
+        self, make: Callable[[Separator], TileOperation], unstained: int
+    ) -> TileOperation:
+        usual = self._on_tissue(make(self._separator(self.vectors, self.white)), unstained)
+        if self.as_stored is None:
+            return usual
+        separator = self._separator(np.array(self.as_stored.vectors), self.as_stored.white)
+        stored = self._on_tissue(make(separator), unstained)
+        halo = max(usual.halo, stored.halo)
+        return StoredOperation(
+            usual.function, halo, usual=usual, stored=stored, icc=self.as_stored.icc
+        )
 
     def _on_tissue(self, operation: TileOperation, unstained: int) -> TileOperation:
         if self.method == "published":
@@ -181,11 +203,11 @@ class StainModel(Stored):
             operation.function, operation.halo, self.method == "bayes", unstained
         )
 
-    def _separator(self) -> Separator:
+    def _separator(self, vectors: np.ndarray, white: White) -> Separator:
         smoothness = [alpha / self.beta if alpha and self.beta else 0 for alpha in self.alpha]
         exact = self.method == "published"
         tolerance = _PUBLISHED_FILTER_TOLERANCE if exact else _FILTER_TOLERANCE
-        return Separator(self.vectors, self.white, np.array(smoothness), tolerance)
+        return Separator(vectors, white, np.array(smoothness), tolerance)
 
 
 def open_field(image: Any) -> Slide:

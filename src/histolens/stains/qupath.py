@@ -37,10 +37,12 @@ def to_qupath(model: StainModel) -> str:
     ('setColorDeconvolutionStains', 'H&E')
     """
     fields = {"Name": f"{model.stain_set} from HistoLens"}
-    for number, stain in enumerate(model.stains, 1):
-        fields[f"Stain {number}"] = stain.name
-        fields[f"Values {number}"] = " ".join(f"{value:.5f}" for value in stain.vector)
-    fields["Background"] = " ".join(f"{level:g}" for level in model.white)
+    # QuPath deconvolves a file's stored pixels, whatever its ICC profile.
+    colours = model.as_stored or model
+    for number, (name, vector) in enumerate(zip(model.names, colours.vectors, strict=True), 1):
+        fields[f"Stain {number}"] = name
+        fields[f"Values {number}"] = " ".join(f"{value:.5f}" for value in vector)
+    fields["Background"] = " ".join(f"{level:g}" for level in colours.white)
     text = json.dumps(fields, separators=(", ", " : "), ensure_ascii=False)
     literal = re.sub(r"['\\]", r"\\\g<0>", text)
     return f"setColorDeconvolutionStains('{literal}')"

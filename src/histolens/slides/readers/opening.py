@@ -83,6 +83,19 @@ def scene_paths(path: PathLike) -> list[Path]:
     return [Path(path)]
 
 
+def without_profile(slide: Slide) -> Slide | None:
+    """The image in the colours that its file stores. None if those are what `slide` reads."""
+    return slide.derived(_without_profile)
+
+
+def _without_profile(slide: Slide) -> Slide | None:
+    if slide.address is None or not icc.changes_colours(slide.profile):
+        return None
+    stored = read_header(slide.address, as_stored=True)
+    stored.pixel_size_um = slide.pixel_size_um
+    return stored
+
+
 def image_shape(path: PathLike) -> tuple[int, int]:
     """The (rows, columns) of an image file at full resolution, from its header alone.
 
@@ -111,7 +124,7 @@ def _notes(slide: Pyramid) -> Iterator[str]:
         yield f"The colour profile of {slide.name} is broken, so its colours are used as stored."
 
 
-def read_header(address: Path) -> Pyramid:
+def read_header(address: Path, *, as_stored: bool = False) -> Pyramid:
     """The layout of a file, or of a scene of it, without a look at its pixels."""
     path, scene = split_scene(address.absolute())
     if is_folder(path):
@@ -119,7 +132,7 @@ def read_header(address: Path) -> Pyramid:
             raise HistoLensError(f"{path} is a folder. Choose one image in it.")
         path = found
     with checks.decoding(path.name):
-        slide = _read_format(path, scene)
+        slide = _read_format(path, scene, as_stored)
     checks.check_scene(path.name, scene, slide.scene_count)
     slide.path = path
     if slide.scene_count > 1:
@@ -127,22 +140,22 @@ def read_header(address: Path) -> Pyramid:
     return slide
 
 
-def _read_format(path: Path, scene: int | None) -> Pyramid:
+def _read_format(path: Path, scene: int | None, as_stored: bool) -> Pyramid:
     start = first_bytes(path)
     if refusal := unsupported_kind(path, start):
         raise checks.unsupported(path.name, *refusal)
     # A MIRAX slide starts as a JPEG of its thumbnail, and DICOM may start as a TIFF.
     if path.suffix.lower() not in (".mrxs", ".dcm"):
         if kind := picture_kind(start):
-            return open_picture(path, kind)
+            return open_picture(path, kind, as_stored)
         if is_tiff(start):
             from histolens.slides.readers.tiff import open_tiff
 
-            return open_tiff(path, scene)
+            return open_tiff(path, scene, as_stored)
         if is_czi(start):
             from histolens.slides.readers.czi import open_czi
 
             return open_czi(path, scene)
     from histolens.slides.readers.scanners import open_scan
 
-    return open_scan(path, scene)
+    return open_scan(path, scene, as_stored)

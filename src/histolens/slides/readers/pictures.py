@@ -53,13 +53,14 @@ def orientation_of(picture: Any) -> int:
     return picture.getexif().get(_ORIENTATION, 1) if "exif" in picture.info else 1
 
 
-def open_picture(path: Path, kind: str) -> Pyramid:
+def open_picture(path: Path, kind: str, as_stored: bool) -> Pyramid:
     """Read the header. The pixels are decoded when they are first needed."""
     with read_header(path, kind) as picture:
         if picture.mode in ("1", "L", "LA", "I", "I;16", "F") or _has_grey_palette(picture):
             raise checks.greyscale(path.name)
         shape = picture.height, picture.width
-        level = DeferredLevel(shape, partial(_decode, path, kind), orientation_of(picture))
+        decode = partial(_decode, path, kind, as_stored)
+        level = DeferredLevel(shape, decode, orientation_of(picture))
         dpi = picture.info.get("dpi", (0, 0))
         # Pillow gives None for a profile that it cannot unpack.
         profile = (picture.info["icc_profile"] or b"") if "icc_profile" in picture.info else None
@@ -76,9 +77,9 @@ def _has_grey_palette(picture: Any) -> bool:
     return bool(entries[0::3] == entries[1::3] == entries[2::3])
 
 
-def _decode(path: Path, kind: str) -> np.ndarray:
+def _decode(path: Path, kind: str, as_stored: bool) -> np.ndarray:
     with read_header(path, kind) as picture:
-        profile = picture.info.get("icc_profile")
+        profile = None if as_stored else picture.info.get("icc_profile")
         if picture.mode == "CMYK":
             return Encoding("CMYK", profile=profile).to_rgb(np.asarray(picture))
         samples = colour_samples(picture, path)

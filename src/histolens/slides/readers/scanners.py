@@ -29,7 +29,7 @@ def vendor_of(path: Path) -> str | None:
     return openslide.OpenSlide.detect_format(path)
 
 
-def open_scan(path: Path, scene: int | None) -> Pyramid:
+def open_scan(path: Path, scene: int | None, as_stored: bool) -> Pyramid:
     """The scanned area of a slide, without the empty frame that some scanners put round it."""
     if vendor_of(path) is None:
         raise HistoLensError(_why_unknown(path))
@@ -44,10 +44,11 @@ def open_scan(path: Path, scene: int | None) -> Pyramid:
     bounds = scenes[scene - 1] if scene and scenes else scanned
     bounds = bounds.clipped(Window.whole((height, width)))
     checks.check_size(path.name, *bounds.shape)
-    encoding = Encoding(profile=_profile(scan))
+    profile = _profile(scan)
+    encoding = Encoding(profile=None if as_stored else profile)
     levels = [_ScanLevel(handle, index, bounds, encoding) for index in range(scan.level_count)]
     slide = Pyramid(path.name, levels, handle.drop)
-    slide.scene_count, slide.profile = max(len(scenes), 1), encoding.profile
+    slide.scene_count, slide.profile = max(len(scenes), 1), profile
     slide.offset = bounds.top, bounds.left
     sizes = (float(stated.get(f"openslide.mpp-{axis}", 0)) or None for axis in "xy")
     slide.pixel_size_um = checks.stated_pixel_size(*sizes)

@@ -34,7 +34,7 @@ _NDPI_FILTER = 65434
 _QPI_OBJECTIVE = re.compile(r"<Objective>(\d+)x", re.IGNORECASE)
 
 
-def open_tiff(path: Path, scene: int | None) -> Pyramid:
+def open_tiff(path: Path, scene: int | None, as_stored: bool) -> Pyramid:
     """Read the layout of a scene, or else of the largest, and no pixels yet."""
     with tifffile.TiffFile(path) as tiff:
         if not tiff.pages:
@@ -44,13 +44,13 @@ def open_tiff(path: Path, scene: int | None) -> Pyramid:
         if _needs_openslide(tiff, path):
             from histolens.slides.readers.scanners import open_scan
 
-            return open_scan(path, scene)
+            return open_scan(path, scene, as_stored)
         scenes = scene_series(tiff, path.name)
         checks.check_scene(path.name, scene, len(scenes))
         main = 1 + max(range(len(scenes)), key=lambda index: area(scenes[index]))
         series = scenes[(scene or main) - 1]
         _check_is_one_colour_image(series, path.name)
-        slide = _pyramid(_stored_levels(tiff, series), path.name)
+        slide = _pyramid(_stored_levels(tiff, series), path.name, as_stored)
         slide.pixel_size_um, slide.magnification = _calibration(tiff, series)
         slide.scene_count, slide.main_scene = len(scenes), main
         slide.profile = series.keyframe.iccprofile
@@ -110,10 +110,10 @@ def _stored_levels(tiff: Any, main: Any) -> list[Any]:
     return [levels[size] for size in sorted(levels, reverse=True)]
 
 
-def _pyramid(stored: list[Any], name: str) -> Pyramid:
+def _pyramid(stored: list[Any], name: str, as_stored: bool) -> Pyramid:
     if any(page is None for series in stored for page in series):
         raise checks.damaged(name, "some of its planes are missing")
-    levels = [TiffLevel(name, list(series)) for series in stored]
+    levels = [TiffLevel(name, list(series), as_stored) for series in stored]
     page = stored[0].keyframe
     orientation = int(page.tags.valueof("Orientation", 1))
     # Every tile of a slide would cut across many strips, so those are decoded once, whole.

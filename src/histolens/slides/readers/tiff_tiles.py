@@ -29,7 +29,7 @@ _NOT_YCBCR = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 class TiffLevel(TiledLevel):
     """One colour page, or a page for each of red, green and blue."""
 
-    def __init__(self, name: str, pages: Sequence[Any]) -> None:
+    def __init__(self, name: str, pages: Sequence[Any], as_stored: bool = False) -> None:
         self._name, self._first = name, pages[0].keyframe
         shape = self._first.imagelength, self._first.imagewidth
         checks.check_size(name, *shape, untiled=not self._first.is_tiled)
@@ -47,7 +47,8 @@ class TiffLevel(TiledLevel):
         count = -(-shape[0] // tile_shape[0]) * self._across
         self._pages = [_Page(name, page, count) for page in pages]
         # tifffile fetches long tags on demand, which it cannot do once the file is closed.
-        self._profile, self._palette = self._first.iccprofile, self._first.colormap
+        self._profile = None if as_stored else self._first.iccprofile
+        self._palette = self._first.colormap
         self.finer: TiffLevel | None = None
         self.coarser: TiffLevel | None = None
 

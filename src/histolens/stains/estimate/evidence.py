@@ -25,6 +25,7 @@ from histolens.stains.recognition import recognise_staining
 from histolens.stains.sets import StainSet
 from histolens.stains.stain_parameters import AUTOMATIC
 from histolens.stains.stain_settings import StainSettings
+from histolens.stains.stored_colours import ProfileEffect, StoredStains
 from histolens.stains.vectors import are_distinct, completed, triple
 from histolens.tissue.density import PURE_WHITE, White, optical_density, transmitted
 from histolens.tissue.patches import sample_patches
@@ -65,6 +66,7 @@ class StainEvidence:
     spectrum: Spectrum
     extremes: Extremes
     findings: Findings
+    profile_effect: ProfileEffect | None = None
 
     def serves(self, settings: StainSettings) -> bool:
         """Whether `fit` can use these settings without another look at the pixels."""
@@ -109,6 +111,7 @@ class StainEvidence:
             other_stain_set=self.findings.other_stain_set,
             residual=self._residual(colours),
             warnings=warnings,
+            as_stored=self._as_stored(fit.vectors, settings),
         )
 
     def plane_points(self, model: StainModel) -> PlanePoints:
@@ -132,6 +135,17 @@ class StainEvidence:
             rgb = np.concatenate([sample.reshape(-1, 3) for sample in self.samples])
             return fit_macenko(optical_density(rgb, self.white), settings)
         return fit_ruifrok(settings)
+
+    def _as_stored(self, vectors: np.ndarray, settings: StainSettings) -> StoredStains | None:
+        if self.profile_effect is None:
+            return None
+        if settings.method != "ruifrok":
+            carried = self.profile_effect.carry(vectors)
+            if _usable(np.array(carried.vectors)):
+                return carried
+        # Fixed vectors, such as those pasted from QuPath, mean what they mean there.
+        fixed = tuple(map(triple, vectors))
+        return StoredStains(icc=self.profile_effect.icc, vectors=fixed, white=self.white)
 
     def _compartments(self, vectors: np.ndarray, settings: StainSettings) -> Compartments | None:
         if len(vectors) == 3 or any(typical is None for typical in self.extremes.typical):
@@ -182,23 +196,26 @@ def _gather(
         images = [open_image(images[0])]
     staining = _commonest_staining(images) if settings.stains == AUTOMATIC else None
     resolved = settings.recognised(staining)
-    readings = []
-    for done, image in enumerate(images):
+    readings, first = [], open_image(images[0])
+    for done, image in enumerate([first, *images[1:]]):
         step = stage(progress, done / len(images), (done + 1) / len(images))
         step(0, "Sampling the stains")
         readings.append(_read(open_image(image), resolved, len(images), with_spectrum, step))
     kept = [each for each in readings if not each.findings.other_stain_set] or readings
     pure = np.concatenate([each.pure for each in kept], axis=2)
+    white = triple(np.mean([each.white for each in kept], axis=0))
+    effect = ProfileEffect.of(first, white) if with_spectrum else None
     return StainEvidence(
         settings,
         staining,
-        triple(np.mean([each.white for each in kept], axis=0)),
+        white,
         pure.reshape(3, -1),
         np.concatenate([each.stained for each in kept], axis=2),
         tuple(patches for each in kept for patches in each.unscreened),
         Spectrum.pooled([each.spectrum for each in kept]),
         find_extremes(pure, resolved.stain_set),
         Findings.pooled([each.findings for each in kept], len(readings) - len(kept)),
+        effect,
     )
 
 
