@@ -63,19 +63,19 @@ def run_batch(
         if scheduler is None:
             stack.enter_context(processes.standby())
         found = find_inputs(inputs, out, task, groups)
-        notes = [*found.notes, *filter(None, [given.version_note()])]
+        notes = [*found.notes, *given.notes()]
         remote = None if scheduler is None else stack.enter_context(cluster.connect(scheduler))
         fitting = 0 if recipe.share_fit == "none" else 0.1
         shared = fit_shared(
             found.sources, recipe.share_fit, recipe.stains, stage(progress, 0, fitting), memory_gb
         )
         folder = stack.enter_context(OutputFolder.open(out, task))
-        run = _Run(task, found.sources, folder, keep_recipe(recipe, out), shared)
+        run = _Run(task, found.sources, folder, recipe, keep_recipe(recipe, out), shared)
         try:
             if remote:
                 run.on_cluster(*remote, stage(progress, fitting, 1))
             else:
-                run.here(recipe, memory_gb, stage(progress, fitting, 1))
+                run.here(memory_gb, stage(progress, fitting, 1))
         finally:
             table, page = write_reports(task, recipe, run.outcomes, notes, folder, run.recipe_path)
     return Summary(run.outcomes, notes, table, page)
@@ -86,6 +86,7 @@ class _Run:
     task: Task
     sources: list[BatchInput]
     folder: OutputFolder
+    recipe: Recipe
     recipe_path: Path
     shared: dict[Path, StainModel]
     outcomes: list[Outcome] = field(init=False)
@@ -95,13 +96,13 @@ class _Run:
         self.outcomes = [Outcome(source.name, problem=_NOT_REACHED) for source in self.sources]
         self._entries = plan_outputs(self.task, self.sources, self.folder)
         self._sizes = [source.size for source in self.sources]
+        self._model = self.recipe.detector.model if self.recipe.detector else None
         self._go_on = self.folder.staging / "running"
         self._go_on.touch()
 
-    def here(self, recipe: Recipe, memory_gb: float, progress: Progress) -> None:
+    def here(self, memory_gb: float, progress: Progress) -> None:
         # Each worker would load its own copy of a pretrained model, which uses all cores anyway.
-        pretrained = recipe.detector is not None and recipe.detector.model is not None
-        workers, budget = plan_workers(1 if pretrained else len(self.sources), memory_gb)
+        workers, budget = plan_workers(1 if self._model else len(self.sources), memory_gb)
 
         def costed(costs: list[float]) -> Iterator[tuple[Job, float]]:
             for index, cost in enumerate(costs):
@@ -137,6 +138,8 @@ class _Run:
             stem=self.folder.staging / str(index),
             go_on=self._go_on,
             shared_model=self.shared.get(source.path),
+            tuned_seal=self.recipe.tuned_seal(),
+            model=self._model,
             one_core=one_core,
             on_progress=on_progress,
         )

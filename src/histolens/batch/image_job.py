@@ -15,6 +15,7 @@ from histolens.batch.tasks import RUN, Work
 from histolens.common.errors import Cancelled, HistoLensError, describe
 from histolens.common.pages import picture_uri
 from histolens.common.progress import stage
+from histolens.common.seals import Seal
 from histolens.common.threads import single_threaded
 from histolens.slides import fingerprint, open_image
 from histolens.stains import StainModel, fit_stains, fit_with_settings
@@ -37,6 +38,9 @@ class Job:
     go_on: Path
     """A file that is deleted to cancel the run, which workers on any machine can see."""
     shared_model: StainModel | None
+    tuned_seal: Seal | None
+    model: str | None
+    """The detector's pretrained model. Like the seal, it is not in the recipe's file."""
     one_core: bool
     on_progress: Callable[[int, float], None] | None
 
@@ -79,7 +83,10 @@ def _run(job: Job) -> Fresh | OutputRecord:
 
     recipe, treatment = _load(job.recipe_path)
     content, earlier = fingerprint(job.path), job.earlier
-    tuned = recipe.tuned if recipe.tuned and recipe.tuned.content == content else None
+    if recipe.detector and job.model:
+        recipe = recipe.changed(detector=recipe.detector.model_copy(update={"model": job.model}))
+    mark = job.tuned_seal and job.tuned_seal.on(content)
+    tuned = recipe.tuned if recipe.tuned and recipe.tuned.content == mark else None
     typed = (tuned and tuned.pixel_size_um) or job.pixel_size_um
     own = [value.model_dump_json() for value in (tuned, job.shared_model) if value]
     treatment = short_hash(treatment, str(typed), *own)

@@ -5,16 +5,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from histolens import annotations
 from histolens.batch.outputs.naming import folded
 from histolens.batch.outputs.record import PRIVATE_FOLDER, REPORT_TASK, BatchRecord
+from histolens.batch.workers.processes import ProcessPool, WorkerDiedError
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
 from histolens.common.wording import counted
 from histolens.slides import scene_name, scene_path, scene_paths, search_folders, split_scene
+from histolens.slides.readers.finding import dicom_series_of
 from histolens.slides.readers.formats import is_folder
+from histolens.slides.readers.opening import WITH_SCENES
 
 _CLUTTER = ("thumbs.db", "desktop.ini", ".ds_store")
 
@@ -74,12 +78,14 @@ def find_inputs(
     folders = {root for root in roots if is_folder(root)}
     notes: list[str] = []
     unique: dict[Path, BatchInput] = {}
-    for root in roots:
-        prefix = f"{root.name}/" if root in folders and len(folders) > 1 and root.name else ""
-        for source in _sources_in(root, notes):
-            named = replace(source, name=prefix + source.name)
-            file, scene = split_scene(source.path)
-            unique.setdefault(scene_path(os.path.realpath(file), scene), named)
+    # Even a header can crash a decoder, so a worker reads those that are needed here.
+    with ProcessPool(1) as pool:
+        for root in roots:
+            prefix = f"{root.name}/" if root in folders and len(folders) > 1 and root.name else ""
+            for source in _sources_in(root, notes, pool):
+                named = replace(source, name=prefix + source.name)
+                file, scene = split_scene(source.path)
+                unique.setdefault(scene_path(os.path.realpath(file), scene), named)
     made = _earlier_outputs(list(unique.values()), folders, out, task)
     sources = _with_distinct_names([each for each in unique.values() if each.path not in made])
     left_out = f"Left out {counted(len(unique) - len(sources), 'output')} of earlier runs."
@@ -103,11 +109,11 @@ def _absolute(path: PathLike) -> Path:
     return Path(os.path.realpath(given.parent), given.name)
 
 
-def _sources_in(root: Path, notes: list[str]) -> Iterator[BatchInput]:
+def _sources_in(root: Path, notes: list[str], pool: ProcessPool) -> Iterator[BatchInput]:
     if not is_folder(root):
         # A shell's * names these outright.
         if root.name.lower() not in _CLUTTER and not root.name.startswith("._"):
-            yield from _scenes_in(root, split_scene(root)[0].name)
+            yield from _scenes_in(root, split_scene(root)[0].name, pool)
     elif annotations.is_project(root):
         project = annotations.Project.open(root)
         for entry in project.entries:
@@ -116,14 +122,24 @@ def _sources_in(root: Path, notes: list[str]) -> Iterator[BatchInput]:
             path = scene_path(_absolute(path), entry.scene)
             yield BatchInput(path, name or path.name, entry.group, entry.pixel_size_um)
     else:
-        found = search_folders([root])
+        found = search_folders([root], partial(_series_of, pool))
         notes += found.notes
         for path, relative in found.images:
-            yield from _scenes_in(path, relative.as_posix())
+            yield from _scenes_in(path, relative.as_posix(), pool)
 
 
-def _scenes_in(path: Path, name: str) -> Iterator[BatchInput]:
-    for scene in scene_paths(path):
+def _series_of(pool: ProcessPool, path: Path) -> str:
+    with suppress(WorkerDiedError):
+        return pool.submit(dicom_series_of, path).result()
+    return str(path)
+
+
+def _scenes_in(path: Path, name: str, pool: ProcessPool) -> Iterator[BatchInput]:
+    scenes = [path]
+    if path.suffix.lower() in WITH_SCENES:
+        with suppress(WorkerDiedError):
+            scenes = pool.submit(scene_paths, path).result()
+    for scene in scenes:
         yield BatchInput(scene, scene_name(name, split_scene(scene)[1]))
 
 

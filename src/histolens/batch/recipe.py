@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from typing import Annotated, Any, Self
 
@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, ValidationError
 
 from histolens.batch.batch_parameters import FieldFormat, Sharing, Task
 from histolens.common.errors import HistoLensError
+from histolens.common.seals import Seal, sealed
 from histolens.common.stored import Frozen, Stored, first_problem
 from histolens.rois import Detector
 from histolens.slides.pixel_size import PIXEL_SIZE
@@ -37,8 +38,8 @@ def installed_versions() -> dict[str, str]:
 class TunedImage(Frozen):
     """Choices that hold for one image alone, such as an area drawn on it."""
 
-    content: str
-    """The image's fingerprint."""
+    content: Annotated[str, AfterValidator(partial(sealed, purpose="image"))]
+    """The image's fingerprint. It is kept sealed, so that nobody else can match it with a file."""
     stains: StainSettings
     pixel_size_um: _PixelSize | None = None
 
@@ -54,6 +55,7 @@ class Recipe(Stored):
     """
 
     FORMAT = "recipe"
+    VERSION = 2
 
     stains: StainSettings = Field(default_factory=StainSettings.of)
     tuned: TunedImage | None = None
@@ -101,6 +103,20 @@ class Recipe(Stored):
         """A hash of the settings that all images share."""
         settings = self.model_dump(mode="json", exclude={"tuned", "versions"})
         return short_hash(json.dumps(settings), installed_versions()["HistoLens"])
+
+    def tuned_seal(self) -> Seal | None:
+        """What recognises the tuned image, if this user tuned one."""
+        seal = self.tuned and Seal.of_user("image")
+        return seal if seal and self.tuned and seal.made(self.tuned.content) else None
+
+    def notes(self) -> list[str]:
+        """Why this recipe may give other pixels here than where it was saved."""
+        foreign = (
+            "The recipe's settings for one single image are not used: only the computer that "
+            "saved it can tell which image that is."
+        )
+        is_foreign = self.tuned is not None and self.tuned_seal() is None
+        return [*filter(None, [self.version_note()]), *[foreign] * is_foreign]
 
     def version_note(self) -> str | None:
         """A caution if this recipe was saved with other versions than are installed."""

@@ -1,19 +1,22 @@
 """A trained or built-in ROI detector: small, frozen, and stored as plain data."""
 
 import hashlib
-from typing import ClassVar, Self
+from collections.abc import Iterable
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, PlainSerializer, field_validator, model_validator
 
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, no_progress
+from histolens.common.seals import Seal, sealed
 from histolens.common.stored import Stored
 from histolens.rois.attention.bottom_up import BottomUp
 from histolens.rois.detection import Analysis, Detection
 from histolens.rois.detection_settings import DetectionSettings
 from histolens.rois.detector_input import DetectorInput, scale_of
 from histolens.rois.features.cellularity import cellularity
+from histolens.rois.features.model_folders import restored_name, stored_name
 from histolens.rois.learned_map import feature_sources, learned_map, measure
 from histolens.rois.map_grids import CELL
 from histolens.rois.metrics import HeldOut
@@ -28,11 +31,14 @@ from histolens.tissue.tissue_map import NOT_A_SECTION, map_tissue
 BUILTIN_PIXEL_UM = 0.5
 """The built-in detector shrinks finer images to this, and takes coarser ones as they are."""
 
+_ModelName = Annotated[str, AfterValidator(restored_name), PlainSerializer(stored_name)]
+
 
 class Detector(Stored):
     """Finds ROIs. Get one from `builtin`, `train_detector` or `load`."""
 
     FORMAT: ClassVar[str] = "detector"
+    VERSION: ClassVar[int] = 2
 
     features: str
     settings: DetectionSettings
@@ -40,14 +46,20 @@ class Detector(Stored):
     """That of the training images, if it was known."""
     stains: tuple[str, ...] = ()
     """The stains of the training images."""
-    model: str | None = None
+    model: _ModelName | None = None
     """The hub name or folder of the pretrained model of a trained deep detector."""
     networks: tuple[Network, ...] = Field(default=(), repr=False)
     trained_on: tuple[str, ...] = Field(default=(), repr=False)
-    """A hash for each patient or image, by which a later training compares on unseen ones."""
+    """A sealed hash for each patient or image, for `may_have_seen`."""
     held_out: HeldOut | None = None
     held_out_note: str = "This detector has not been trained."
     """Why there is no `held_out`."""
+
+    @field_validator("trained_on")
+    @classmethod
+    def _seal(cls, keys: tuple[str, ...]) -> tuple[str, ...]:
+        """Training and version 1 files give plain hashes, which can be guessed."""
+        return tuple(sorted(sealed(key, "patient") for key in keys))
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -74,6 +86,14 @@ class Detector(Stored):
     def identity(self) -> str:
         """A short hash of the content."""
         return hashlib.sha256(self.to_bytes()).hexdigest()[:12]
+
+    def may_have_seen(self, patient_keys: Iterable[str]) -> bool:
+        """Whether it trained on any of these. For another computer's, that cannot be ruled out."""
+        if not self.is_trained:
+            return False
+        seal = Seal.of_user("patient")
+        is_own = all(map(seal.made, self.trained_on))
+        return not (is_own and set(self.trained_on).isdisjoint(map(seal.on, patient_keys)))
 
     def with_settings(self, settings: DetectionSettings) -> Self:
         """The same detector, deciding by other settings."""

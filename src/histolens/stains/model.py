@@ -19,6 +19,7 @@ from histolens.tissue.operations import TissueOperation
 
 HISTOGRAM_BINS = 64
 THUMBNAIL_SIDE = 128
+UNNAMED_REFERENCE = "a saved profile"
 SHADES = 16
 
 _FILTER_TOLERANCE = 0.02
@@ -53,7 +54,8 @@ class Stain(Frozen):
 class ReferencePreview(Frozen):
     """What a reference looks like, for when its images are no longer at hand."""
 
-    name: str
+    name: str = Field(default=UNNAMED_REFERENCE, exclude=True)
+    """For its own user. A file name may identify a patient, so it is not saved or compared."""
     side: int = Field(ge=1, le=THUMBNAIL_SIDE)
     pixels: str
     """The thumbnail: `side` rows of raw RGB, in base64."""
@@ -64,6 +66,12 @@ class ReferencePreview(Frozen):
         if not self.thumbnail.size:
             raise ValueError("the thumbnail is empty")
         return self
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ReferencePreview) and self.model_dump() == other.model_dump()
+
+    def __hash__(self) -> int:
+        return hash(self.pixels)
 
     @property
     def thumbnail(self) -> np.ndarray:
@@ -139,6 +147,12 @@ class StainModel(Stored):
     def gamma(self) -> tuple[float | None, ...]:
         """Each stain's γ. None for a method that has none."""
         return tuple(stain.gamma for stain in self.stains)
+
+    def named(self, name: str) -> Self:
+        """This reference under a name, unless it has one or has no preview."""
+        if self.preview is None or self.preview.name != UNNAMED_REFERENCE:
+            return self
+        return self.model_copy(update={"preview": self.preview.model_copy(update={"name": name})})
 
     def separate(self, image: Any) -> np.ndarray:
         """The concentrations in a field: float32 (rows, columns, stains), in log10 density.

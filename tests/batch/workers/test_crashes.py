@@ -12,10 +12,10 @@ CRASHING_DECODER = """
 import os, sys
 
 def crash(event, arguments):
-    if event == "open" and str(arguments[0]).endswith("bad.png"):
+    if event == "open" and str(arguments[0]).endswith("bad.tif"):
         frame = sys._getframe()
         while frame := frame.f_back:
-            if frame.f_code.co_name in ("open_image", "image_shape"):
+            if frame.f_code.co_name in ("open_image", "read_header"):
                 os._exit(139)
 
 sys.addaudithook(crash)
@@ -24,7 +24,7 @@ sys.addaudithook(crash)
 
 @pytest.fixture
 def run(tmp_path):
-    cohort(tmp_path / "in", "a.png", "bad.png", "c.png")
+    cohort(tmp_path / "in", "a.png", "bad.tif", "c.png")
     reference().save(tmp_path / "profile.json")
     (tmp_path / "sitecustomize.py").write_text(CRASHING_DECODER)
     paths = os.pathsep.join([str(tmp_path), *sys.path])
@@ -44,12 +44,12 @@ def run(tmp_path):
 def test_a_file_that_crashes_a_decoder_fails_alone(run, tmp_path, options):
     done = run(options)
     assert done.returncode == 1
-    assert "failed: bad.png: Working on it crashed" in done.stderr
+    assert "failed: bad.tif: Working on it crashed" in done.stderr
     made = {name: row["output"] for name, row in rows(tmp_path / "out" / "report.csv").items()}
-    assert made == {"a.png": "a.png", "bad.png": "", "c.png": "c.png"}
+    assert made == {"a.png": "a.png", "bad.tif": "", "c.png": "c.png"}
 
 
 def test_a_reference_that_crashes_a_decoder_is_named(run):
     done = run("--reference in")
     assert (done.returncode, done.stdout) == (1, "")
-    assert "bad.png cannot be the reference" in done.stderr
+    assert "bad.tif cannot be the reference" in done.stderr

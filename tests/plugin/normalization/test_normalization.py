@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import histolens as hl
+from histolens.plugin.normalization import reference_chooser
 from histolens.plugin.normalization.normalization_widget import NormalizationWidget
 from histolens.slides.phantom import he_phantom
 
@@ -60,6 +61,12 @@ def test_the_original_file_is_never_replaced(user, widget, tmp_path):
     user.click(widget, "Save image…")
     assert "original" in widget.status.text()
     np.testing.assert_array_equal(hl.open_image(tmp_path / "source.png").read(), SOURCE)
+
+
+def test_the_next_run_names_the_last_reference(tmp_path):
+    hl.write_image(tmp_path / "Jane Doe.png", SOURCE)
+    reference_chooser._keep_for_next_run(hl.stains.fit_reference(tmp_path / "Jane Doe.png"))
+    assert reference_chooser._last_reference().preview.name == "Jane Doe.png"
 
 
 def test_glass_is_refused_and_the_last_reference_stays(session, user, widget, tmp_path):

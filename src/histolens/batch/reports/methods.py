@@ -8,6 +8,7 @@ from pathlib import Path
 from histolens.batch.batch_parameters import Sharing, Task
 from histolens.batch.recipe import Recipe, installed_versions
 from histolens.rois import Detector
+from histolens.rois.features.model_folders import short_name
 from histolens.stains import StainSettings
 from histolens.stains.stain_parameters import ALPHA, BAYESIAN_METHODS, BETA, GAMMA
 
@@ -67,10 +68,9 @@ def methods_paragraph(task: Task, recipe: Recipe) -> str:
         if recipe.tuned and recipe.tuned.stains != recipe.stains:
             sentences.append("In one image, the user picked the area, background or stains.")
     if reference := recipe.reference:
-        name = f" ({reference.preview.name})" if reference.preview else ""
         vectors = "; ".join(f"{stain.name} {_numbers(stain.vector)}" for stain in reference.stains)
         sentences.append(
-            f"Colours were normalized to a reference{name} by a linear map in optical density "
+            f"Colours were normalized to a reference by a linear map in optical density "
             "that matches the colour and amount of each stain and keeps the residual, at strength "
             f"{recipe.strength:g}. The reference's stain vectors were: {vectors}."
         )
@@ -114,8 +114,8 @@ def _detection(detector: Detector) -> Iterator[str]:
     size = f", at {detector.pixel_size_um:.3g} µm per pixel" if detector.pixel_size_um else ""
     yield f"The detector ({detector.identity}) was {origin}{size}."
     if detector.model:
-        cited = " (Oquab et al., 2023)" if "dinov2" in detector.model.lower() else ""
-        yield f"The pretrained model was {detector.model}{cited}."
+        cited = " (Oquab et al., 2023)" if "dinov2" in short_name(detector.model).lower() else ""
+        yield f"The pretrained model was {short_name(detector.model)}{cited}."
     values = detector.settings.model_dump()
     weights = ", ".join(f"{name} {weight:.3g}" for name, weight in values.pop("weights").items())
     settings = ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in values.items())

@@ -13,6 +13,7 @@ from qtpy.QtWidgets import QApplication
 
 from histolens import batch, stains
 from histolens.batch.batch_parameters import MEMORY, TASKS
+from histolens.batch.workers.processes import standby
 from histolens.common.progress import Progress, stage
 from histolens.plugin.batch.batch_options import (
     BatchOptions,
@@ -153,8 +154,9 @@ class BatchWidget(Dock):
 
         def job(progress: Progress) -> stains.StainModel:
             settings = recipe().stains
-            path = batch.suggest_reference(inputs, out, settings, stage(progress, 0, 0.95))
-            return batch.fit_reference_in_worker([path], settings, stage(progress, 0.95, 1))
+            with standby():
+                path = batch.suggest_reference(inputs, out, settings, stage(progress, 0, 0.95))
+                return batch.fit_reference_in_worker([path], settings, stage(progress, 0.95, 1))
 
         def use(reference: Any) -> None:
             self.session.reference.value = reference
@@ -171,7 +173,9 @@ class BatchWidget(Dock):
         def use(recipe: batch.Recipe) -> None:
             adopt_recipe(self.session, self.options, recipe)
             self._refresh()
-            self.status.say(recipe.version_note() or "The widgets now have the recipe's settings.")
+            self.status.say(
+                " ".join(recipe.notes()) or "The widgets now have the recipe's settings."
+            )
 
         if path := ask_file(self, "Load recipe", _RECIPE_FILTER):
             self._errands.submit(lambda _: batch.Recipe.load(path), use)

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from histolens import stains
 from histolens.common.errors import HistoLensError
-from histolens.common.files import user_folder
+from histolens.common.files import user_folder, write_bytes
 from histolens.common.progress import Progress
 from histolens.plugin.controls.basic import button, combo_box, pixmap, text_label
 from histolens.plugin.controls.dialogs import IMAGE_PATTERNS, ask_files
@@ -18,6 +18,7 @@ from histolens.plugin.controls.dock import Dock
 from histolens.plugin.jobs import WriteQueue
 from histolens.plugin.reader import slide_opener
 from histolens.stains import StainModel, StainSettings
+from histolens.stains.normalization.reference import check_reference
 
 PROFILE_FILTER = "Stain profile (*.json)"
 
@@ -118,14 +119,26 @@ def _last_reference_path() -> Path:
     return user_folder() / "last-reference.json"
 
 
+def _last_name_path() -> Path:
+    """The name is kept apart, since a profile holds none."""
+    return user_folder() / "last-reference-name.txt"
+
+
 def _keep_for_next_run(reference: StainModel) -> None:
     with suppress(HistoLensError, OSError):
         user_folder().mkdir(parents=True, exist_ok=True)
+        _last_name_path().unlink(missing_ok=True)
         reference.save(_last_reference_path())
+        if reference.preview:
+            write_bytes(_last_name_path(), reference.preview.name.encode(errors="replace"))
 
 
 def _last_reference() -> StainModel | None:
     try:
-        return stains.load_reference(_last_reference_path())
+        reference = StainModel.load(_last_reference_path())
+        check_reference(reference)
     except HistoLensError:
         return None
+    with suppress(OSError):
+        return reference.named(_last_name_path().read_text("utf-8", "replace"))
+    return reference

@@ -15,6 +15,7 @@ from cachetools import LRUCache, cached
 from histolens.common.errors import Cancelled, HistoLensError
 from histolens.common.progress import Progress, stage
 from histolens.rois.detector_input import DetectorInput
+from histolens.rois.features.model_folders import local_folder, short_name
 from histolens.rois.features.standard import Features
 from histolens.rois.roi_parameters import deep_missing
 from histolens.slides import Window
@@ -77,13 +78,13 @@ def load_backbone(name: str, progress: Progress) -> Backbone:
     """A model by hub name or folder, on a GPU if there is one. No code of its own is run."""
     if reason := deep_missing():
         raise HistoLensError(reason)
-    progress(0, f"Loading {name}")
+    progress(0, f"Loading {short_name(name)}")
     import torch
     from transformers import AutoModel
     from transformers.utils.logging import disable_progress_bar
 
     disable_progress_bar()
-    folder = Path(name) if Path(name).is_dir() else _download(name, progress)
+    folder = local_folder(name) or _download(name, progress)
     try:
         model = AutoModel.from_pretrained(
             folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32

@@ -1,6 +1,7 @@
 """How well a new detector, and the one before it, do on patients that they have not seen."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,7 +44,9 @@ def with_held_out(
         for crop in tests[done]:
             ours += crop.agreement(crop.decider.marked(settings))
     before: HeldOut | Agreement | None = None
-    seen = previous is not None and not patients.isdisjoint(previous.trained_on)
+    # It may have trained on these images before they were given their patients.
+    ungrouped = {replace(crop.example, group=None).patient_key for crop in tested}
+    seen = previous is not None and previous.may_have_seen(patients | ungrouped)
     if previous is not None:
         before = previous.held_out if seen else _test(previous, tested, stage(progress, 0.7, 1))
     held_out = HeldOut(

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,7 +41,16 @@ def find_images(paths: Iterable[PathLike]) -> list[tuple[Path, Path]]:
     return search_folders(paths).images
 
 
-def search_folders(paths: Iterable[PathLike]) -> FolderSearch:
+def dicom_series_of(path: Path) -> str:
+    """What the files of one DICOM slide have in common. It takes a decoder to tell."""
+    from histolens.slides.readers.scanners import dicom_series
+
+    return dicom_series(path)
+
+
+def search_folders(
+    paths: Iterable[PathLike], series_of: Callable[[Path], str] = dicom_series_of
+) -> FolderSearch:
     """As `find_images`, with notes for the user."""
     found: dict[str, tuple[Path, Path]] = {}
     passed_over: dict[str, list[str]] = {}
@@ -51,7 +60,7 @@ def search_folders(paths: Iterable[PathLike]) -> FolderSearch:
         if not is_folder(root):
             found.setdefault(os.path.realpath(root), (root, Path(root.name)))
             continue
-        for path in _images_under(root):
+        for path in _images_under(root, series_of):
             relative = path.relative_to(root)
             if refusal := UNSUPPORTED.get(path.suffix.lower()):
                 passed_over.setdefault(refusal[1], []).append(relative.as_posix())
@@ -88,7 +97,7 @@ def _may_be_image(path: Path) -> bool:
     return False
 
 
-def _images_under(root: Path) -> Iterator[Path]:
+def _images_under(root: Path, series_of: Callable[[Path], str]) -> Iterator[Path]:
     closed: list[Path] = []
 
     def note(error: OSError) -> None:
@@ -111,7 +120,7 @@ def _images_under(root: Path) -> Iterator[Path]:
             for name in sorted(folders, key=_natural)
             if not (name.startswith(".") or name in mirax or name.lower() in _SYSTEM_FOLDERS)
         ]
-        yield from _without_companions(files)
+        yield from _without_companions(files, series_of)
     yield from closed
 
 
@@ -120,7 +129,7 @@ def _natural(name: str) -> list[int | str]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name.casefold())]
 
 
-def _without_companions(files: list[Path]) -> list[Path]:
+def _without_companions(files: list[Path], series_of: Callable[[Path], str]) -> list[Path]:
     companions = set()
     for index in (path for path in files if path.suffix.lower() in (".vms", ".vmu")):
         # These are text files that name the JPEG files of the slide.
@@ -129,8 +138,6 @@ def _without_companions(files: list[Path]) -> list[Path]:
             companions |= {index.with_name(Path(os.fsdecode(name)).name or "_") for name in parts}
     series: dict[str, Path] = {}
     for path in (path for path in files if path.suffix.lower() == ".dcm"):
-        from histolens.slides.readers.scanners import dicom_series
-
-        if series.setdefault(dicom_series(path), path) != path:
+        if series.setdefault(series_of(path), path) != path:
             companions.add(path)
     return [path for path in files if path not in companions]

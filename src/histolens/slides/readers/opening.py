@@ -28,7 +28,7 @@ from histolens.slides.slide import Slide
 ImageLike: TypeAlias = Any
 """A path, a Slide, an RGB(A) array (NumPy, dask, zarr) or a list of such arrays as levels."""
 
-_WITH_SCENES = (".btf", ".czi", ".scn", ".tf2", ".tf8", ".tif", ".tiff")
+WITH_SCENES = (".btf", ".czi", ".scn", ".tf2", ".tf8", ".tif", ".tiff")
 
 
 def open_image(
@@ -76,7 +76,7 @@ def open_scenes(path: PathLike) -> list[Slide]:
 
 def scene_paths(path: PathLike) -> list[Path]:
     """The path of each scene of a file. One that has a single scene, or fails, gives its own."""
-    if Path(path).suffix.lower() in _WITH_SCENES:
+    if Path(path).suffix.lower() in WITH_SCENES:
         with suppress(HistoLensError), read_header(Path(path)) as slide:
             if slide.scene_count > 1:
                 return [scene_path(path, scene + 1) for scene in range(slide.scene_count)]

@@ -56,7 +56,7 @@ def load_reference(path: PathLike, settings: StainSettings | None = None) -> Sta
         return fit_reference(path, settings)
     model = StainModel.load(path)
     check_reference(model, Path(path).name)
-    return model
+    return model.named(Path(path).name)
 
 
 def is_profile(reference: object) -> bool:

@@ -15,6 +15,7 @@ from histolens.plugin.detection.train.features_chooser import FeaturesChooser
 from histolens.plugin.detection.train.project_job import NO_PROJECT, ProjectJob
 from histolens.plugin.jobs import Runner
 from histolens.plugin.session import Session
+from histolens.rois.features.model_folders import short_name
 from histolens.rois.roi_parameters import FEATURE_SETS, deep_missing
 
 if TYPE_CHECKING:
@@ -157,6 +158,7 @@ def _describe(detector: Detector) -> str:
             return "In use: the published method, untrained. Its four maps count equally."
         return "In use: the built-in detector, which marks cell-rich tissue."
     size = f"{detector.pixel_size_um:.3g} µm pixels" if detector.pixel_size_um else ""
-    facts = (detector.model or FEATURE_SETS[detector.features], *detector.stains, size)
+    model = detector.model and short_name(detector.model)
+    facts = (model or FEATURE_SETS[detector.features], *detector.stains, size)
     quality = detector.held_out.describe() if detector.held_out else detector.held_out_note
     return f"In use: a trained detector ({', '.join(filter(None, facts))}).\n{quality}"
