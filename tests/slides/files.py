@@ -22,9 +22,9 @@ def shrunk(rgb, factor):
     return cv2.resize(whole_squares, (columns, rows), interpolation=cv2.INTER_AREA)
 
 
-def write_pyramid(path, rgb, factors=(1, 4), **options):
+def write_pyramid(path, rgb, factors=(1, 4), append=False, **options):
     options = {"tile": (128, 128), "compression": "zlib", "metadata": None} | options
-    with tifffile.TiffWriter(path) as writer:
+    with tifffile.TiffWriter(path, append=append) as writer:
         for factor in factors:
             writer.write(shrunk(rgb, factor), subfiletype=int(factor > 1), **options)
     return path

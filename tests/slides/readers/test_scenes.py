@@ -15,7 +15,7 @@ import histolens as hl
 from histolens import batch
 from histolens.annotations.project.importing import relink
 from histolens.slides import fingerprint
-from tests.slides.files import shrunk, write_czi, write_scenes
+from tests.slides.files import shrunk, write_czi, write_pyramid, write_scenes, write_scn
 
 
 @pytest.fixture
@@ -121,3 +121,21 @@ def test_a_batch_has_a_row_and_outputs_for_each_scene(tmp_path, scenes):
     with summary.table.open(encoding="utf-8-sig") as table:
         assert len(list(csv.DictReader(table))) == 3
     assert all(outcome.skipped for outcome in batch.run_batch(*arguments).outcomes)
+
+
+def test_each_region_of_a_leica_slide_is_a_scene(tmp_path, field):
+    scenes = [field[:256, :256], field[256:512, :256]]
+    path = write_scn(tmp_path / "a.scn", scenes[0], 100, 200)
+    write_pyramid(path, scenes[1], append=True)
+    xml = tifffile.tiffcomment(path)
+    first = xml[xml.index("<image ") : xml.index("</collection>")]
+    second = first.replace('ifd="0"', 'ifd="2"').replace('ifd="1"', 'ifd="3"')
+    second = second.replace('X="100000', 'X="400000')
+    # With several regions, OpenSlide needs a macro picture: one that covers the whole glass.
+    whole = '<view sizeX="2000000" sizeY="1500000" offsetX="0" offsetY="0"/>'
+    macro = re.sub("<view [^>]*>", whole, first)
+    tifffile.tiffcomment(path, xml.replace(first, macro + first + second))
+    opened = hl.open_scenes(path)
+    assert_pixels(opened, scenes)
+    assert [slide.offset for slide in opened] == [(100, 200), (100, 800)]
+    assert hl.open_image(path).shape == (256, 856)
