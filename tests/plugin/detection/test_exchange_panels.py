@@ -1,6 +1,7 @@
 """The import, export and measurement panels, in a real window."""
 
 import csv
+import gzip
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import histolens as hl
 from histolens.annotations import State
 from histolens.slides.phantom import he_phantom
-from tests.annotations.exchange.samples import QUPATH, feature, qupath
+from tests.annotations.exchange.samples import QUPATH, box, feature, qupath
 
 pytestmark = pytest.mark.window
 
@@ -87,6 +88,22 @@ def test_a_file_from_the_file_menu_is_offered_too(user, panels, tmp_path):
     panel.deleteLater()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     assert user.viewer.open(tmp_path / "a.geojson", plugin="napari-histolens")
+
+
+def test_cells_and_starred_classes_of_a_compressed_export_start_unticked(user, panels, tmp_path):
+    panel, _, editor = panels
+    text = qupath(
+        feature("Polygon", [box(0, 0, 200, 200)], classification="Region*"),
+        feature("Polygon", [box(20, 20, 120, 120)], name="Tumor"),
+        feature("Polygon", [box(150, 150, 160, 160)], classification="Tumor", objectType="cell"),
+    )
+    (tmp_path / "a.geojson.gz").write_bytes(gzip.compress(text.encode()))
+    import_file(user, panel, tmp_path / "a.geojson.gz")
+    assert (panel.classes.count(), panel.classes.chosen()) == (3, ["Tumor"])
+    user.click(panel, "Add as ROI")
+    assert editor.annotation.to_mask().sum() == 100**2
+    (layer,) = user.viewer.open(tmp_path / "a.geojson.gz", plugin="napari-histolens")
+    assert layer.data.max() == 3
 
 
 def test_files_that_give_nothing_say_why_and_change_nothing(user, panels, tmp_path):

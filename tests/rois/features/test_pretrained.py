@@ -32,9 +32,11 @@ def test_the_real_model_trains_saves_and_detects(tmp_path):
 
 
 @needs_extra
-def test_a_model_can_come_from_a_folder(tiny_model):
+def test_a_model_can_come_from_a_folder(tiny_model, tmp_path):
     field = phantom(0)
     detector = train_detector([field.image], [field.roi], features="deep", model=tiny_model)
+    detector.save(tmp_path / "deep.json")
+    detector = Detector.load(tmp_path / "deep.json")
     assert detector.model == str(tiny_model.resolve())
     assert dice(detector.detect(field.image).mask, field.roi) > 0.85
 

@@ -115,11 +115,15 @@ class Collector:
         excluded = kept & np.array([is_exclusion(name) for name in self.names])
         if excluded.any():
             # A class such as Region* is also drawn round others, which it must not wipe out.
-            frames = [is_ignored(name) and name != IGNORED_CLASS for name in self.names]
-            spares = np.where(frames, shapely.area(shapes), 0)
+            frames = [name for name in self.colours if is_ignored(name) and name != IGNORED_CLASS]
+            spares = np.where(np.isin(self.names, frames), shapely.area(shapes), 0)
             _cut(shapes, np.flatnonzero(excluded), np.flatnonzero(kept & ~excluded), spares)
-            exclusions = listed([name for name in self.colours if is_exclusion(name)])
-            self.remarks.append(f"Cut out of the other classes, as an exclusion: {exclusions}.")
+            if others := [n for n in self.colours if is_exclusion(n) and n not in frames]:
+                self.remarks.append(
+                    f"Cut out of the other classes, as an exclusion: {listed(others)}."
+                )
+            if frames:
+                self.remarks.append(f"Ignored, and cut out of larger regions: {listed(frames)}.")
         if swallowed := int((kept & shapely.is_empty(shapes)).sum()):
             self.remarks.append(f"Wholly excluded: {counted(swallowed, 'region')}.")
 
