@@ -17,6 +17,7 @@ nav:
       - guide/slides.md
       - guide/batch.md
   - Methods:
+      - methods/tissue.md
       - methods/stains.md
       - methods/attention.md
       - methods/detector.md
@@ -32,6 +33,8 @@ nav:
       - formats/batch.md
   - Benchmarks:
       - benchmarks/stain_accuracy.md
+      - benchmarks/normalization.md
+      - benchmarks/tissue.md
       - benchmarks/stain_speed.md
       - benchmarks/roi_accuracy.md
       - benchmarks/roi_speed.md

@@ -10,14 +10,14 @@ other draws from the same generator, and with the other tables' files in view, s
 figures is a blind test.
 """
 
-import csv
 import json
 
+import cv2
 import numpy as np
-from skimage.color import deltaE_ciede2000, rgb2lab
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+from sklearn.metrics import roc_auc_score
 
-from histolens import fit_stains, normalize, open_image
+from histolens import fit_stains, open_image
 from tests.benchmarks.harness import table, verdict
 from tests.benchmarks.peers import stain_baselines as baselines
 from tests.data import DATA
@@ -30,13 +30,8 @@ ESTIMATORS = {
     "Macenko": baselines.macenko,
     "Vahadane": baselines.vahadane,
 }
+NUCLEI_STEPS = {"monuseg": 1, "tnbc": 2, "nuinsseg": 24}
 UNDER_PURE_WHITE = "HistoLens's vectors, white at 255"
-NORMALIZERS = {
-    "HistoLens": lambda reference: lambda rgb: normalize(rgb, reference),
-    "Macenko": lambda reference: baselines.stain_normalizer(baselines.macenko, reference),
-    "Vahadane": lambda reference: baselines.stain_normalizer(baselines.vahadane, reference),
-    "Reinhard": baselines.reinhard_normalizer,
-}
 
 
 def read(path):
@@ -50,10 +45,6 @@ def tissue_fields():
     ]
     paths += sorted(DATA.glob("scanner-pairs/mitos/case0[47]*.png"))
     return [np.ascontiguousarray(read(path)[:640, :768]) for path in paths]
-
-
-def reference_field():
-    return read(DATA / "fields" / "he_torchstain_source.png")
 
 
 def pair(angles):
@@ -172,74 +163,44 @@ def blood_shifts(fields):
     return table(title, ["Method", "Mean", "Worst"], rows)
 
 
-def margin_changes(fields):
-    rows = []
-    for name, normalizer in NORMALIZERS.items():
-        apply, changes = normalizer(reference_field()), []
-        for rgb in fields[::3]:
-            plain = apply(rgb).astype(int)
-            framed = [read(make.with_margin(rgb, transparent)) for transparent in (False, True)]
-            changes.append([abs(apply(each)[61:-23, 37:-150] - plain).mean() for each in framed])
-        worst = np.max(changes, axis=0)
-        rows.append([name, *(f"{change:.1f}" for change in worst), verdict(worst.max() < 2)])
-    header = ["Method", "Black", "Transparent", "Under 2"]
-    return table(
-        "Change in normalized tissue when a margin is added (grey levels, worst field)",
-        header,
-        rows,
-    )
+def outlined(name):
+    """Each image of an H&E set with the mask of its nuclei, and of its other tissue."""
+    for path in sorted(DATA.glob(f"nuclei/{name}/images/*"))[:: NUCLEI_STEPS[name]]:
+        rgb = np.ascontiguousarray(read(path)[:512, :512])
+        nuclei = cv2.imread(path.parents[1] / "masks" / f"{path.stem}.png", -1)[:512, :512] > 0
+        lightest = np.percentile(rgb, 99.5, axis=(0, 1))
+        glass = (rgb > 0.92 * lightest).all(2) & (np.ptp(lightest) < 20)
+        yield rgb, nuclei, ~nuclei & ~glass
 
 
-def block_colours(rgb, window, scanner):
-    top, left, side = (int(window[key]) for key in (f"{scanner}_y", f"{scanner}_x", "size"))
-    tile = rgb[top : top + side, left : left + side]
-    return rgb2lab(tile.reshape(side // 8, 8, side // 8, 8, 3).mean((1, 3)) / 255)
+def nuclei_told_apart():
+    def hematoxylin(name, rgb):
+        if name == "HistoLens":
+            return fit_stains(rgb).separate(rgb)[..., 0]
+        return baselines.concentrations(rgb, ESTIMATORS[name](rgb))[:, 0].reshape(rgb.shape[:2])
 
+    def area_under_curve(name, rgb, nuclei, other):
+        known = nuclei | other
+        return roc_auc_score(nuclei[known][::7], hematoxylin(name, rgb)[known][::7])
 
-def scanner_pairs():
-    folder = DATA / "scanner-pairs" / "mitos"
-    windows = list(csv.DictReader((folder / "matched_tiles.csv").read_text().splitlines()))
-    cases = sorted({window["case"] for window in windows})
-    normalizers = NORMALIZERS | {"Untouched": lambda reference: lambda rgb: rgb}
-    scores = {name: [] for name in normalizers}
-    for case in cases:
-        source, target = (
-            read(folder / f"case{case}_{each}.png") for each in ("aperio", "hamamatsu")
-        )
-        for name, normalizer in normalizers.items():
-            result = normalizer(target)(source)
-            differences = [
-                deltaE_ciede2000(
-                    block_colours(result, at, "aperio"), block_colours(target, at, "hamamatsu")
-                )
-                for at in windows
-                if at["case"] == case
-            ]
-            scores[name].append(np.mean(differences))
-    means = {name: np.mean(each) for name, each in scores.items()}
+    sets = [list(outlined(name)) for name in NUCLEI_STEPS]
     rows = [
-        [name, *(f"{score:.2f}" for score in [*each, means[name]])] for name, each in scores.items()
+        [
+            name,
+            *(
+                f"{np.mean([area_under_curve(name, *each) for each in images]):.3f}"
+                for images in sets
+            ),
+        ]
+        for name in ("HistoLens", "Ruifrok", "Macenko", "Vahadane")
     ]
-    met = means["HistoLens"] < min(means["Macenko"], means["Reinhard"])
-    title = "CIEDE2000 between 8×8 block means, Aperio normalized to Hamamatsu (MITOS-ATYPIA)"
-    section = table(title, ["Method", *(f"Case {case}" for case in cases), "Mean"], rows)
-    return f"{section}\n\nMean below Macenko's and Reinhard's: {verdict(met)}."
-
-
-def crop_disagreement(fields):
-    means = {}
-    for name, normalizer in NORMALIZERS.items():
-        apply, gaps = normalizer(reference_field()), []
-        for rgb in fields:
-            third = rgb.shape[1] // 3
-            left, right = apply(rgb[:, : 2 * third].copy()), apply(rgb[:, third : 3 * third].copy())
-            gaps.append(abs(left[:, third:].astype(int) - right[:, :third]).mean())
-        means[name] = np.mean(gaps), np.max(gaps)
-    ratio = means["HistoLens"][0] / means["Macenko"][0]
-    rows = [[name, *(f"{gap:.2f}" for gap in gaps)] for name, gaps in means.items()]
-    title = "Disagreement between half-overlapping crops normalized separately (grey levels)"
-    section = table(title, ["Method", "Mean", "Worst"], rows)
-    return f"{section}\n\n{ratio:.2f} of Macenko's. At most half: {verdict(ratio <= 0.5)}."
+    title = (
+        "How well hematoxylin tells outlined nuclei from other tissue (area under the ROC curve)"
+    )
+    return (
+        table(title, ["Method", "MoNuSeg", "TNBC", "NuInsSeg"], rows)
+        + "\n\nReinhard's method has no hematoxylin."
+    )
 
 
 def run():
@@ -250,6 +211,4 @@ def run():
     yield soundness()
     yield pen_shifts(fields)
     yield blood_shifts(fields)
-    yield margin_changes(fields)
-    yield scanner_pairs()
-    yield crop_disagreement(fields)
+    yield nuclei_told_apart()

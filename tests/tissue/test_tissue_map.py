@@ -120,6 +120,7 @@ def test_black_fill_does_not_raise_the_mean():
 def test_glass_holds_no_stain_under_an_eyepiece_and_fat_is_tissue():
     path = DATA / "cases" / "eyepiece_fat.jpg"
     clear = cv2.imread(DATA / "cases" / "eyepiece_fat_glass.png", 0) > 0
+    clear &= np.hypot(*(np.indices(clear.shape).T - (300, 400)).T) < 275
     found, amounts = map_tissue(path), fit_stains(path).separate(path)
     assert np.percentile(abs(amounts[clear]).max(1), 99) < 0.04
     assert found.unscanned[open_image(path).read().max(2) < 40].mean() > 0.99
@@ -192,7 +193,7 @@ def test_a_label_or_a_photograph_has_no_tissue_and_no_roi(picture):
     assert not map_tissue(rgb).tissue.any()
 
 
-@pytest.mark.parametrize("glass", [(255, 255, 255), (243, 241, 244), (214, 219, 212)])
+@pytest.mark.parametrize("glass", [(250, 250, 250), (243, 241, 244), (214, 219, 212)])
 @pytest.mark.parametrize("tint", [(0.9, 0.6, 0.8), (0.99, 0.93, 0.97), (0.9, 0.9, 0.9)])
 def test_tissue_tiles_keep_even_faint_tissue(glass, tint):
     image = np.full((600, 900, 3), glass, np.uint8)

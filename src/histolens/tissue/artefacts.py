@@ -12,7 +12,7 @@ from histolens.slides import Slide, Window, checks
 from histolens.slides.resampling import halved
 from histolens.tissue.density import White
 from histolens.tissue.illumination import light_gain
-from histolens.tissue.network import ink_and_fold
+from histolens.tissue.ink_network import ink_and_fold
 from histolens.tissue.patches import sample_patches
 from histolens.tissue.unscanned import black_areas, frame_of
 from histolens.tissue.white import estimate_white

@@ -133,6 +133,9 @@ def _map(slide: Slide) -> TissueMap:
     red, green, blue = cv2.split(cv2.blur(density, (3, 3)))
     tint = cv2.max(cv2.max(red, green), blue) - cv2.min(cv2.min(red, green), blue)
     stained = (total_density(density) > MIN_STAINED_DENSITY) | (tint > _FAINT_TINT)
+    # No lamp is magenta, so a field without glass is not taken for glass.
+    lamp = np.log10(artefacts.white)
+    stained |= green - (red + blue) / 2 + float((lamp[0] + lamp[2]) / 2 - lamp[1]) > _FAINT_TINT
     if hidden is not None:
         stained &= ~hidden
     photograph = is_photograph(density, stained, ~unscanned)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from histolens.tissue.network import WEIGHTS, network_input
+from histolens.tissue.ink_network import WEIGHTS, network_input
 from tests.tissue.training.scenes import Scene, load_textures
 
 BATCH, SIDE, POOL = 12, 128, 2500

@@ -33,7 +33,7 @@ _IMPLAUSIBLE = 0.08
 _MIN_HEMATOXYLIN_RED, _MAX_EOSIN_RED = 0.40, 0.33
 _SAME_COLOUR = math.cos(math.radians(5))
 _SINGLE_STAIN_TRUST = 0.95
-_HIDES_EOSIN = (0.7, 1.2)
+_HIDES_EOSIN = (0.6, 1.0)
 """Over this range of hematoxylin, Beer-Lambert fails and any eosin in a nucleus is illusory."""
 _CUSTOM_TRUST = 0.9
 

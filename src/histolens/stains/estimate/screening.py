@@ -40,7 +40,7 @@ class Screened:
     points: np.ndarray
     """Their means of 2 × 2 pixels, as (3, 4, patches): less noisy, and smaller than a nucleus."""
     pure: np.ndarray
-    """Boolean: the stains alone can make this patch's colour."""
+    """Boolean: this patch is clearly stained, and the stains alone can make its colour."""
 
     @classmethod
     def of(cls, patches: np.ndarray, white: White, stains: StainSet) -> "Screened":
@@ -58,9 +58,9 @@ class Screened:
         by_corner = points.reshape(rows, 2, columns, 2, 3).transpose(4, 1, 3, 0, 2)
         cells = stained.ravel().nonzero()[0]
         found = by_corner.reshape(3, 4, -1).take(cells, axis=2)
-        pure = np.ones(len(cells), bool)
+        pure = depths.ravel()[cells] > MIN_STAINED_DENSITY
         if stains.name in _GAMUTS:
-            pure = (_GAMUTS[stains.name] @ found.sum(1)).max(0) <= 0
+            pure &= (_GAMUTS[stains.name] @ found.sum(1)).max(0) <= 0
         if stains.name == H_E.name and np.count_nonzero(pure) >= _MIN_SEARCHED_PATCHES:
             pure[pure] = ~_blood_or_pigment(found.compress(pure, axis=2))
         return cls(pixels, cells, found, pure)

@@ -15,8 +15,8 @@ MILD_GAINS = (1 / 1.5, 1.5)
 
 Also for a chromogen, whose depth is a finding: weak staining must not come out strong.
 """
-MAX_BALANCE_CHANGE = 2.3
-"""The largest ratio of the two gains in H&E: a pixel that is 70% one stain stays mostly that.
+MAX_BALANCE_CHANGE = 2.1
+"""The largest ratio of the two gains in H&E: a pixel that is ¾ one stain stays mostly that.
 
 In an immunostain the balance is the evidence, and does not change at all.
 """

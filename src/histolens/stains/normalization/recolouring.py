@@ -14,7 +14,9 @@ _DARK_IMMUNOSTAIN_LEVELS = (55, 110)
 """The hue of dense DAB moves with its depth, and would be unmixed as hematoxylin."""
 _GLASS_GRAIN, _GAIN_A_DENSITY = 0.025, 70
 """Gains above 1 start only beyond this amount of stain, so that glass does not speckle."""
-_DEEPEST = 2.4
+_PALEST = 0.05
+"""No gain leaves tissue with less stain than this, or than most of what it had."""
+_DEEPEST = 1.9
 """No gain takes a pixel beyond this amount of stain, where 8 bits would lose its colour."""
 _LEVELS = np.arange(256, dtype=np.float32)[:, None]
 
@@ -54,8 +56,9 @@ class StainMap:
         most = np.maximum(
             (first + second) * _GAIN_A_DENSITY + (1 - _GLASS_GRAIN * _GAIN_A_DENSITY), 1
         )
+        least = np.minimum(_PALEST / (before + 1e-6), 0.6)
         scaled = [
-            stain * np.minimum(weight * (near - far) + far, most)
+            stain * np.minimum(np.maximum(weight * (near - far) + far, least), most)
             for stain, (near, far) in zip(stains, self.gains.T.tolist(), strict=True)
         ]
         after = scaled[0] + scaled[1]
@@ -87,8 +90,8 @@ class Recolouring:
         density = density_table(white, signed=True)
         self._table = density[None]
         self._to_log_light = np.column_stack([-math.log(10) * stain_map.basis.T, np.log(new_white)])
-        # Whatever the map, each channel keeps some of its density: tissue never becomes glass.
-        least = np.minimum(np.minimum(density, 0.5 * density), 0.03 + 0.03 * density)
+        # Each channel keeps some density too, or a colour off the plane could outshine the glass.
+        least = np.minimum(np.minimum(density, 0.25 * density), 0.01 + 0.015 * density)
         self._brightest = np.rint(new_white * 10.0**-least).clip(0, 255).astype(np.uint8)[None]
         # Pure white is an unscanned margin, and stays white.
         glass = min(float(np.dot(white, (0.299, 0.587, 0.114))) + 4, 255)
