@@ -11,7 +11,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from pydantic_core import to_json
 
 from histolens.annotations.exchange.collector import UNCLASSIFIED, Collector, unpack_colour
 from histolens.annotations.exchange.outlines import OBJECT_ENDINGS, Colour, Outlines, object_type
@@ -30,7 +29,6 @@ _OBJECT_TYPES = {kind: kind for kind in OBJECT_ENDINGS} | {
     "tma_core": "tmaCore",
 }
 """Each spelling that QuPath reads. It takes any other for an annotation."""
-_BATCH_REGIONS = 4096
 _TAKEN = object()
 """Stands in the parsed document for a feature that the collector has."""
 
@@ -52,17 +50,17 @@ def format_geojson(batches: Iterable[Outlines]) -> Iterator[str]:
 
 
 def _geometries(polygons: Polygons) -> Iterator[str]:
-    for first in range(0, len(polygons), _BATCH_REGIONS):
-        part = polygons.select(np.arange(first, min(first + _BATCH_REGIONS, len(polygons))))
-        whole = part.vertices.astype(np.int64)
-        x, y = (whole if np.array_equal(whole, part.vertices) else part.vertices).T.tolist()
-        with _collection_paused():
-            nested: list[Any] = list(zip(x, y, strict=True))
-            for offsets in (part.rings, part.parts, part.regions):
-                nested = [nested[start:stop] for start, stop in pairwise(offsets.tolist())]
-        for region in nested:
-            kind, coordinates = ("MultiPolygon", region) if region[1:] else ("Polygon", region[0])
-            yield to_json({"type": kind, "coordinates": coordinates}).decode()
+    """Each region is a template of brackets that is filled in one step: far faster than nesting."""
+    whole = polygons.vertices.astype(np.int64)
+    is_whole = np.array_equal(whole, polygons.vertices)
+    numbers, vertex = (whole, "[%d,%d],") if is_whole else (polygons.vertices, "[%r,%r],")
+    rings = [f"[{(vertex * count)[:-1]}]" for count in np.diff(polygons.rings).tolist()]
+    parts = [f"[{','.join(rings[a:b])}]" for a, b in pairwise(polygons.parts.tolist())]
+    regions, spans = (pairwise(at.tolist()) for at in (polygons.regions, polygons.first_vertices))
+    for (first, last), (start, stop) in zip(regions, spans, strict=True):
+        text = ",".join(parts[first:last]) % tuple(numbers[start:stop].ravel().tolist())
+        kind, text = ("MultiPolygon", f"[{text}]") if last - first > 1 else ("Polygon", text)
+        yield f'{{"type":"{kind}","coordinates":{text}}}'
 
 
 @contextmanager
