@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from histolens.common.errors import HistoLensError, describe
@@ -71,3 +73,14 @@ def test_the_user_folder_can_be_moved(tmp_path, monkeypatch):
 )
 def test_any_failure_has_a_sentence(error, sentence):
     assert describe(error) == sentence
+
+
+def test_only_stale_partial_files_of_ours_are_cleared_away(tmp_path):
+    stale, foreign = tmp_path / ".0123456789ab.partial", tmp_path / ".my-own-notes.partial"
+    for path in stale, foreign:
+        path.touch()
+        os.utime(path, (0, 0))
+    (tmp_path / ".ba9876543210.partial").touch()
+    write_bytes(tmp_path / "file", b"content")
+    left = {path.name for path in tmp_path.iterdir()}
+    assert left == {foreign.name, ".ba9876543210.partial", "file"}

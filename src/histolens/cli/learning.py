@@ -1,12 +1,14 @@
-"""`train` and `evaluate`, on a project or a folder of images and masks."""
+"""`train` and `evaluate`, on a project or a folder of images and masks, and `repair`."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from histolens import annotations, rois
+from histolens.annotations.project.repairs import Repair
 from histolens.cli.terminal import shown_progress
-from histolens.common.errors import HistoLensError
+from histolens.common.errors import DamagedFileError, HistoLensError
 from histolens.common.wording import counted
 from histolens.rois.roi_parameters import deep_missing
 
@@ -21,7 +23,11 @@ def train(options: Namespace) -> int:
     examples = _examples(options)
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
-    previous = project.detector() if project else None
+    try:
+        previous = project.detector() if project else None
+    except HistoLensError:
+        previous = None
+        print("The project's detector cannot be read, so the new one is not compared with it.")
     with shown_progress() as progress:
         detector = rois.train_on_examples(
             examples, options.features, previous, progress, model=options.model
@@ -46,6 +52,38 @@ def evaluate(options: Namespace) -> int:
         page = evaluation.write_report(options.out)
     print(evaluation.describe(), *evaluation.notes, f"Report: {page}", sep="\n")
     return 0
+
+
+def repair(options: Namespace) -> int:
+    """Make the repairs that the options ask for, and list those that are left."""
+    project = annotations.Project.open(options.folder)
+    if options.image and options.image not in (entry.name for entry in project.entries):
+        raise HistoLensError(f"The project has no image called {options.image}.")
+    answered: set[str] = set()
+
+    def action(found: Repair) -> Callable[[], None] | None:
+        if options.image and (found.entry and found.entry.name) != options.image:
+            return None
+        if found.set_aside is None:
+            return found.accept if options.restore else None
+        return found.accept if options.merge else found.set_aside if options.set_aside else None
+
+    # One answer can reveal more, as when a merged list brings images whose labels are lost.
+    while todo := [
+        (f, act) for f in project.check() if f.text not in answered and (act := action(f))
+    ]:
+        for found, act in todo:
+            act()
+            answered.add(found.text)
+            done = found.offer if act is found.accept else "Set aside"
+            print(f"{found.text} Done: {done}.")
+    left = project.check()
+    for found in left:
+        flags = "--merge or --set-aside" if found.set_aside else f"--restore ({found.offer})"
+        print(f"{found.text} Use {flags}.")
+    if not left:
+        print("Nothing needs repair.")
+    return int(bool(left))
 
 
 def _examples(options: Namespace) -> "list[rois.Example]":
@@ -80,5 +118,14 @@ def _detector_path(out: Path) -> Path:
         try:
             rois.Detector.load(path)
         except HistoLensError as error:
-            raise HistoLensError(f"{path} is not a detector, and will not be replaced.") from error
+            if not (isinstance(error, DamagedFileError) and _was_a_detector(path)):
+                message = f"{path} is not a detector, and will not be replaced."
+                raise HistoLensError(message) from error
     return path
+
+
+def _was_a_detector(path: Path) -> bool:
+    """Whether a file begins as a detector does, as far as a crash has left anything of it."""
+    start = b'{"format": "HistoLens detector"'
+    with path.open("rb") as file:
+        return start.startswith(file.read(len(start)).rstrip(b"\0"))

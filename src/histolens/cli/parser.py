@@ -193,6 +193,16 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", type=Path, default=Path("evaluation"), help=meaning)
 
 
+def _repair(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(handler="learning.repair")
+    add, answer = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    add("folder", metavar="PROJECT", type=Path, help="A project's folder.")
+    add("--restore", action="store_true", help="Replace lost files by their last good versions.")
+    answer("--merge", action="store_true", help="Merge conflicted copies and recovered work.")
+    answer("--set-aside", action="store_true", help="Keep them as earlier versions instead.")
+    add("--image", metavar="NAME", help="Change only this image.")
+
+
 def _demo(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(handler="viewer.demo")
 
@@ -204,4 +214,5 @@ COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "detect": ("Find ROIs, and write them as masks and QuPath GeoJSON.", _detect),
     "train": ("Train a detector on ground truth.", _train),
     "evaluate": ("Measure by cross-validation how well a detector can be trained.", _evaluate),
+    "repair": ("List a project's lost files and conflicted copies, or put them right.", _repair),
 }

@@ -5,6 +5,10 @@ class HistoLensError(ValueError):
     """Bad input or a refused action. The message names the cause in a user's words."""
 
 
+class DamagedFileError(HistoLensError):
+    """A stored file is not as it was saved. One that is out of reach, or newer, is not damaged."""
+
+
 class Cancelled(Exception):
     """Raised by a progress callback to stop the work that called it."""
 

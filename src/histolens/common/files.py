@@ -3,16 +3,21 @@
 import os
 import re
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
 from platformdirs import user_data_dir
 
-from histolens.common.errors import HistoLensError
+from histolens.common.errors import DamagedFileError, HistoLensError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_PARTIAL = re.compile(r"\.[0-9a-f]{12}\.partial")
+_DAY_SECONDS = 86_400
 
 
 @contextmanager
@@ -23,6 +28,7 @@ def atomic_path(path: PathLike, *, durable: bool = True) -> Iterator[Path]:
     anything that cannot be computed again.
     """
     target = Path(path)
+    _clear_stale_partials(target.parent, int(time.time() // _DAY_SECONDS))
     partial = target.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         yield partial
@@ -35,6 +41,17 @@ def atomic_path(path: PathLike, *, durable: bool = True) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+@lru_cache(4096)
+def _clear_stale_partials(folder: Path, day: int) -> None:
+    """Delete what killed writers left, once a `day`. A younger file may still be in use."""
+    with suppress(OSError):
+        for path in folder.glob(".????????????.partial"):
+            with suppress(OSError):
+                is_stale = time.time() - path.stat().st_mtime > _DAY_SECONDS
+                if is_stale and _PARTIAL.fullmatch(path.name):
+                    path.unlink()
 
 
 def write_bytes(path: PathLike, content: bytes, *, durable: bool = True) -> None:
@@ -53,7 +70,7 @@ def read_bytes(path: PathLike, limit: int) -> bytes:
     except OSError as error:
         raise HistoLensError(f"Could not read {source}: {error.strerror or error}.") from error
     if not content:
-        raise HistoLensError(f"{source.name} is empty.")
+        raise DamagedFileError(f"{source.name} is empty.")
     return content
 
 

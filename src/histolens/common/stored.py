@@ -1,11 +1,12 @@
 """Frozen values that are stored as versioned JSON."""
 
+import hashlib
 import json
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from histolens.common.errors import HistoLensError
+from histolens.common.errors import DamagedFileError, HistoLensError
 from histolens.common.files import PathLike, read_bytes, write_bytes
 
 MAX_STORED_BYTES = 200_000_000
@@ -23,12 +24,16 @@ class Stored(Frozen):
     FORMAT: ClassVar[str]
     """What users call this kind of file, such as "stain profile"."""
     VERSION: ClassVar[int] = 1
+    CHECKSUM_SINCE: ClassVar[int | None] = None
+    """The first version whose files carry a `checksum` of their values."""
 
     def to_bytes(self) -> bytes:
         """The content of the file."""
         header = {"format": f"HistoLens {self.FORMAT}", "format_version": self.VERSION}
-        document = header | self.model_dump(mode="json", by_alias=True)
-        return json.dumps(document).encode()
+        values = self.model_dump(mode="json", by_alias=True)
+        if self.CHECKSUM_SINCE:
+            header["checksum"] = _checksum(values)
+        return json.dumps(header | values).encode()
 
     @classmethod
     def from_bytes(cls, content: bytes, name: str) -> Self:
@@ -36,14 +41,17 @@ class Stored(Frozen):
         try:
             document = json.loads(content)
         except (ValueError, RecursionError) as error:
-            raise HistoLensError(
+            raise DamagedFileError(
                 f"{name} is not a HistoLens {cls.FORMAT}, or is damaged: {error}."
             ) from error
-        cls._check_header(document, name)
+        version = cls._check_header(document, name)
+        has_checksum = cls.CHECKSUM_SINCE and version >= cls.CHECKSUM_SINCE
+        if has_checksum and document.pop("checksum", None) != _checksum(document):
+            raise DamagedFileError(f"{name} is damaged: its checksum does not match.")
         try:
             return cls.model_validate(document)
         except ValidationError as error:
-            raise HistoLensError(f"{name} is damaged. {first_problem(error)}") from error
+            raise DamagedFileError(f"{name} is damaged. {first_problem(error)}") from error
 
     def save(self, path: PathLike) -> None:
         """Write this value to `path`, atomically."""
@@ -55,19 +63,25 @@ class Stored(Frozen):
         return cls.from_bytes(read_bytes(path, MAX_STORED_BYTES), str(path))
 
     @classmethod
-    def _check_header(cls, document: Any, name: str) -> None:
+    def _check_header(cls, document: Any, name: str) -> int:
         kind = document.pop("format", None) if isinstance(document, dict) else None
         if kind != f"HistoLens {cls.FORMAT}":
             instead = f" It is a {kind}." if isinstance(kind, str) else ""
-            raise HistoLensError(f"{name} is not a HistoLens {cls.FORMAT}.{instead}")
+            raise DamagedFileError(f"{name} is not a HistoLens {cls.FORMAT}.{instead}")
         version = document.pop("format_version", None)
         if not isinstance(version, int) or version < 1:
-            raise HistoLensError(f"{name} is damaged: it has no format version.")
+            raise DamagedFileError(f"{name} is damaged: it has no format version.")
         if version > cls.VERSION:
             raise HistoLensError(
                 f"{name} was saved by a newer HistoLens (format version {version}; this one reads "
                 f"up to {cls.VERSION}). Update HistoLens to open it."
             )
+        return version
+
+
+def _checksum(values: dict[str, Any]) -> str:
+    """Of the values, not the bytes, so that other spacing or line ends are no damage."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def first_problem(error: ValidationError) -> str:

@@ -142,7 +142,7 @@ def test_labels_on_another_grid_are_merged_in_place():
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda d: d.update(format_version=2), "newer HistoLens"),
+        (lambda d: d.update(format_version=99), "newer HistoLens"),
         (lambda d: d["tiles"][0].update(states="AAAA"), "damaged"),
         (lambda d: d["tiles"][0].update(states=""), "damaged"),
         (lambda d: d["tiles"][0].update(states=d["tiles"][0]["stamps"]), "damaged"),
@@ -154,6 +154,9 @@ def test_labels_on_another_grid_are_merged_in_place():
 )
 def test_a_damaged_file_is_refused_by_name(damage, message):
     document = json.loads(encode(Annotation.from_mask(blobs((99, 99), 0, 9))))
+    # Version 1 has no checksum, so each of the other checks is reached.
+    del document["checksum"], document["lineage"]
+    document["format_version"] = 1
     damage(document)
     with pytest.raises(HistoLensError, match=f"labels.json.*{message}"):
         decode(json.dumps(document).encode(), "labels.json")

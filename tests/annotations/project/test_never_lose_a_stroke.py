@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from histolens.annotations import Project, State, load_labels
+from histolens.annotations.labels.versions import list_versions
 from histolens.annotations.project.autosave import Autosaver
 from histolens.annotations.project.document import Document
 from histolens.annotations.project.recovery import recovery_folder
-from histolens.annotations.project.versions import list_versions
 from histolens.slides import Window
 from tests.annotations.labels.test_annotation import blobs, fill, found
 from tests.annotations.project.test_project import write_field

@@ -10,7 +10,8 @@ import pytest
 from PIL import Image
 
 from histolens.annotations import Project, State, load_examples, load_labels
-from histolens.annotations.project import importing, versions
+from histolens.annotations.labels import versions
+from histolens.annotations.project import importing
 from histolens.annotations.project.autosave import Autosaver
 from histolens.annotations.project.document import MERGED, Document
 from histolens.annotations.project.entries import Status

@@ -307,7 +307,7 @@ class Annotation:
     def restore(self, other: "Annotation") -> bool:
         """Replace everything by another annotation of this image, as one step."""
         with self._lock:
-            return self._commit(self._translated(other))
+            return self._commit(self.translated(other))
 
     def take_edits(self, before: "Annotation", after: "Annotation") -> bool:
         """Repeat, as one step, what was done to a `copy` elsewhere. Later strokes stay."""
@@ -325,12 +325,21 @@ class Annotation:
         with self._lock:
             if not (self.has_work or self.history.can_redo) and other.window != self.window:
                 self.snapshot, self.history = Snapshot(other.window), History()
-            theirs = self._translated(other)
+                base = None
+            theirs = self.translated(other)
             base = (base or Snapshot(self.window)).regridded(self.window)
             self.snapshot = self.snapshot.merged(base, theirs)
             return theirs
 
-    def _translated(self, other: "Annotation") -> Snapshot:
+    def withdraw(self, earlier: Snapshot) -> None:
+        """Take out all that `earlier` held, and forget the undo steps. Later strokes stay."""
+        with self._lock:
+            base = earlier.regridded(self.window)
+            self.snapshot = self.snapshot.merged(base, Snapshot(self.window))
+            self.history = History()
+
+    def translated(self, other: "Annotation") -> Snapshot:
+        """The content of `other`, on this grid and with these stamps."""
         if other.image_shape != self.image_shape:
             raise HistoLensError(
                 f"These labels are for an image of {other.image_shape[1]} × {other.image_shape[0]} "

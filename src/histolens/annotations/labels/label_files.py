@@ -1,6 +1,9 @@
-"""An annotation as a file."""
+"""An annotation as a file. Every version of the format is read here, by `SavedLabels`."""
 
-from typing import ClassVar, Self
+import hashlib
+from collections.abc import Mapping
+from functools import cached_property
+from typing import ClassVar, Self, TypeAlias
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -9,12 +12,15 @@ from histolens.annotations.labels.snapshot import Area, Snapshot
 from histolens.annotations.labels.stamps import MAX_STAMPS, Stamp
 from histolens.annotations.labels.states import State
 from histolens.annotations.labels.tiles import Tile, tile_window
-from histolens.common.errors import HistoLensError
+from histolens.common.errors import DamagedFileError
 from histolens.common.files import PathLike, read_bytes
 from histolens.common.stored import MAX_STORED_BYTES, Frozen, Stored
 from histolens.slides.geometry import Window
 
 MAX_GRID_SIDE = 262_144
+
+Lineage: TypeAlias = Mapping[str, int]
+"""A version vector: for each writer, how many of its saves these labels have taken in."""
 
 
 class _StoredTile(Frozen):
@@ -36,7 +42,11 @@ class _StoredArea(Frozen):
 
 class _LabelsFile(Stored):
     FORMAT: ClassVar[str] = "labels file"
+    VERSION: ClassVar[int] = 2
+    CHECKSUM_SINCE: ClassVar[int | None] = 2
 
+    lineage: dict[str, PositiveInt] = Field(default_factory=dict)
+    """Version 1 has none."""
     image_shape: tuple[PositiveInt, PositiveInt]
     downsample: float = Field(ge=1)
     stamps: tuple[Stamp, ...] = Field(min_length=1, max_length=MAX_STAMPS)
@@ -54,11 +64,12 @@ class _LabelsFile(Stored):
         return self
 
 
-def encode(annotation: Annotation) -> bytes:
+def encode(annotation: Annotation, lineage: Lineage | None = None) -> bytes:
     """The content of the file. Tiles are already compressed, so this is quick."""
     snapshot = annotation.snapshot
     areas = sorted((w.top, w.left, w.bottom, w.right, stamp) for w, stamp in snapshot.areas)
     return _LabelsFile(
+        lineage=dict(lineage or {}),
         image_shape=annotation.image_shape,
         downsample=snapshot.grid.downsample,
         stamps=annotation.stamps.all(),
@@ -73,9 +84,35 @@ def encode(annotation: Annotation) -> bytes:
     ).to_bytes()
 
 
+class SavedLabels:
+    """The content of the labels file called `name`, checked against its checksum."""
+
+    def __init__(self, content: bytes, name: str) -> None:
+        self.content, self._name = content, name
+        self._stored = _LabelsFile.from_bytes(content, name)
+        self.lineage: Lineage = self._stored.lineage
+        if not self.lineage:
+            # Version 1 names no ancestors, and only unpacking its tiles can show damage.
+            self.lineage = {hashlib.sha256(content).hexdigest()[:16]: 1}
+            _ = self.annotation
+
+    @classmethod
+    def read(cls, path: PathLike) -> Self:
+        """Read a labels file."""
+        return cls(read_bytes(path, MAX_STORED_BYTES), str(path))
+
+    @cached_property
+    def annotation(self) -> Annotation:
+        """The labels. Every tile is checked now, not when it is shown."""
+        return _unpacked(self._stored, self._name)
+
+
 def decode(content: bytes, name: str) -> Annotation:
-    """The annotation in the file called `name`. Every tile is checked now, not when it is shown."""
-    stored = _LabelsFile.from_bytes(content, name)
+    """The annotation in the file called `name`."""
+    return SavedLabels(content, name).annotation
+
+
+def _unpacked(stored: _LabelsFile, name: str) -> Annotation:
     annotation = Annotation(stored.image_shape, stored.downsample)
     annotation.stamps.indices(stored.stamps)
     grid, tiles = annotation.window, {}
@@ -88,7 +125,7 @@ def decode(content: bytes, name: str) -> Annotation:
             if not tile_window(key, grid.downsample).clipped(grid).size:
                 raise ValueError("a tile lies outside the image")
         except (ValueError, RuntimeError) as error:
-            raise HistoLensError(f"{name} is damaged: {error}.") from error
+            raise DamagedFileError(f"{name} is damaged: {error}.") from error
     areas = frozenset(
         Area(Window(a.top, a.left, a.bottom, a.right, grid.downsample).clipped(grid), a.stamp)
         for a in stored.reviewed
@@ -99,4 +136,4 @@ def decode(content: bytes, name: str) -> Annotation:
 
 def load_labels(path: PathLike) -> Annotation:
     """Read a labels file."""
-    return decode(read_bytes(path, MAX_STORED_BYTES), str(path))
+    return SavedLabels.read(path).annotation

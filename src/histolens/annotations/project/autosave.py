@@ -84,13 +84,9 @@ class Autosaver:
 
     def _take_over_unsaved(self, document: Document) -> None:
         """Move into `document` any labels of the same image that an earlier one failed to save."""
-        content = document.identify()
+        document.identify()
         for old in self.failed:
-            same_place = old.project is None or (
-                document.project is not None and old.project.folder == document.project.folder
-            )
-            if old is not document and old.content == content and same_place:
-                document.take_over(old)
+            if old is not document and document.take_over(old):
                 with self._changed:
                     del self._failed[old]
                     self._waiting.pop(old, None)

@@ -15,6 +15,7 @@ from histolens.annotations.project import mask_folders
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.importing import table_name
 from histolens.annotations.project.project_folder import ProjectFolder, is_project
+from histolens.annotations.project.repairs import check_project
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress
 from histolens.rois.examples import Example, GroundTruth
@@ -32,7 +33,8 @@ def load_examples(
     """The examples of a project or of a folder of images and masks. Nothing is written to it.
 
     Each `Example` reads its image and boolean (rows, columns) masks only in `load()`. `on_note`
-    is called with each remark on how images and masks were paired.
+    is called with each remark on how images and masks were paired, or on work that waits to be
+    merged into a project.
 
     >>> import histolens as hl
     >>> from histolens.slides.phantom import he_phantom
@@ -44,7 +46,12 @@ def load_examples(
     (192, 256)
     """
     if is_project(folder):
-        return project_examples(ProjectFolder.open(folder))
+        project = ProjectFolder.open(folder)
+        if on_note is not None:
+            for repair in check_project(project, read=()):
+                if repair.set_aside:
+                    on_note(f"{repair.text} That is left out until “histolens repair --merge”.")
+        return project_examples(project)
     found = mask_folders.pair_masks(folder)
     if on_note is not None:
         for note in found.notes:

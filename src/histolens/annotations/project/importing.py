@@ -9,9 +9,10 @@ from typing import TypeVar
 import numpy as np
 
 from histolens.annotations.labels.annotation import Annotation
-from histolens.annotations.project.entries import Entry, places_of
+from histolens.annotations.labels.replica import Replica
+from histolens.annotations.project.entries import Entry, Status, places_of
 from histolens.annotations.project.groups import read_groups
-from histolens.annotations.project.project_folder import MAX_IMAGES, ProjectFolder
+from histolens.annotations.project.project_folder import MAX_IMAGES, LostLabelsError, ProjectFolder
 from histolens.annotations.project.store import LabelStore, summary_of
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike, atomic_path, safe_name
@@ -142,11 +143,15 @@ def import_masks(project: ProjectFolder, folder: PathLike, progress: Progress) -
             progress(done / len(pairs), "Saving the masks…")
             entry = project.find(described.id) or described
             with project.locked():
-                held = project.annotation(entry)
+                try:
+                    held = project.annotation(entry)
+                except LostLabelsError as error:
+                    notes.append(str(error))
+                    continue
                 if held is not None and held.has_work:
                     notes.append(f"{described.name} already has labels, which were kept.")
                     continue
-                LabelStore(project, entry.id, labels).push()
+                LabelStore(project, entry, Replica(labels)).push()
             changes[entry.id] = summary_of(labels) | _known(described, unless=entry)
     finally:
         project.update(changes)
@@ -247,7 +252,10 @@ def _whereabouts(entry: Entry) -> dict[str, object]:
 
 
 def _earlier_work(project: ProjectFolder, entry: Entry) -> dict[str, object]:
-    labels = project.annotation(entry)
+    try:
+        labels = project.annotation(entry)
+    except LostLabelsError:
+        return {"status": Status.IN_PROGRESS}
     return {} if labels is None else summary_of(labels)
 
 

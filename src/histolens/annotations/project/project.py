@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from histolens.annotations.project.ground_truth import project_examples
 from histolens.annotations.project.importing import add_images, import_masks
 from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.project.repairs import Repair, check_project
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress
 from histolens.rois.examples import Example
@@ -32,6 +33,23 @@ class Project(ProjectFolder):
         Each mask has the rows and columns of its image. See `examples` for an example.
         """
         return import_masks(self, folder, progress)
+
+    def check(self) -> list[Repair]:
+        """Damaged or missing files, conflicted copies, and work that waits to be merged.
+
+        Nothing is written until you call a repair's `accept()` or `set_aside()`.
+
+        >>> import histolens as hl
+        >>> project = hl.Project.create("study")
+        >>> _ = (project.folder / "detector.json").write_text("{")
+        >>> (repair,) = project.check()
+        >>> repair.text
+        "The project's detector is damaged."
+        >>> repair.accept()
+        >>> project.check()
+        []
+        """
+        return check_project(self)
 
     def examples(self, progress: Progress = no_progress) -> list[Example]:
         """The training examples: strokes, finished fields and the finished areas of slides.

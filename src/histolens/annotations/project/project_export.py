@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path, PurePosixPath
 
 from histolens.annotations.exchange import write_annotations
-from histolens.annotations.labels.label_files import load_labels
+from histolens.annotations.project.entries import Status
 from histolens.annotations.project.project import Project
 from histolens.common.errors import HistoLensError
 from histolens.common.files import new_folder, safe_name
@@ -28,7 +28,9 @@ def export_project(project: Project, parent: Path, progress: Progress = no_progr
     ['Saved the ROIs of 1 image in the folder “study ROIs”.']
     """
     project.refresh()
-    entries = [entry for entry in project.entries if project.labels_path(entry.id).exists()]
+    entries = [
+        e for e in project.entries if e.status != Status.NEW or project.labels_path(e.id).exists()
+    ]
     if not entries:
         raise HistoLensError("No image of this project has labels yet.")
     folder = new_folder(parent, f"{project.folder.name} ROIs")
@@ -40,7 +42,8 @@ def export_project(project: Project, parent: Path, progress: Progress = no_progr
         name = stem if uses[stem.casefold()] == 1 else f"{safe_name(entry.name)} {entry.id[:8]}"
         part = stage(progress, done / len(entries), (done + 1) / len(entries))
         try:
-            labels = load_labels(project.labels_path(entry.id))
+            labels = project.annotation(entry)
+            assert labels is not None
             write_annotations(folder / f"{name}.geojson", labels, progress=part)
         except HistoLensError as error:
             failures.append(f"{entry.name} was left out. {error}")

@@ -8,17 +8,29 @@ from pathlib import Path
 from typing import Self
 
 from histolens import rois
+from histolens.annotations.labels import versions
 from histolens.annotations.labels.annotation import Annotation
-from histolens.annotations.labels.label_files import load_labels
-from histolens.annotations.project.entries import Entry, Index, Position
-from histolens.common.errors import HistoLensError
+from histolens.annotations.labels.label_files import SavedLabels
+from histolens.annotations.project.entries import Entry, Index, Position, Status
+from histolens.common.errors import DamagedFileError, HistoLensError
 from histolens.common.files import PathLike, read_bytes, write_bytes
 from histolens.common.stored import MAX_STORED_BYTES
 from histolens.slides import Slide, fingerprint, open_image, scene_path
 
 INDEX = "project.json"
+DETECTOR, PREVIOUS_DETECTOR = "detector.json", "detector.previous.json"
+REPAIR_ADVICE = "Repair this in the ROI detection widget, or with “histolens repair --restore”."
 MAX_IMAGES = 100_000
 _LOCK_SECONDS = 10
+
+
+class LostLabelsError(DamagedFileError):
+    """An image's labels file is damaged or missing."""
+
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause
+        """The message without its advice."""
 
 
 def is_project(folder: PathLike) -> bool:
@@ -161,25 +173,62 @@ class ProjectFolder:
         return self.folder / "versions" / image_id
 
     def annotation(self, entry: Entry) -> Annotation | None:
-        """An image's labels as they were last saved."""
+        """An image's labels as they were last saved. Damaged or missing ones are an error."""
+        saved = self.saved_labels(entry)
+        return saved.annotation if saved else None
+
+    def saved_labels(self, entry: Entry) -> SavedLabels | None:
+        """An image's labels file, or None if no work was ever saved in one."""
         path = self.labels_path(entry.id)
-        return load_labels(path) if path.exists() else None
+        exists = path.exists()
+        with suppress(DamagedFileError):
+            if exists:
+                return SavedLabels.read(path)
+        good = versions.last_good_version(self.versions_folder(entry.id))
+        if not (exists or entry.status != Status.NEW or (good and good[1].annotation.has_work)):
+            return None
+        # Reading takes no lock, so another window may just have made its first save.
+        if not exists and path.exists():
+            return self.saved_labels(entry)
+        cause = f"The labels of {entry.name} are {'damaged' if exists else 'missing'}. " + (
+            f"Their last good version is from {good[0].time.astimezone():%d %b %Y, %H:%M}."
+            if good
+            else "There is no earlier version."
+        )
+        raise LostLabelsError(f"{cause} {REPAIR_ADVICE}", cause)
 
     def detector(self) -> "rois.Detector | None":
         """The detector that was last trained here."""
-        return self._detector("detector.json")
+        try:
+            return self._detector(DETECTOR)
+        except DamagedFileError as error:
+            message = f"The project's detector is damaged. {REPAIR_ADVICE} Or train again."
+            raise DamagedFileError(message) from error
 
     def previous_detector(self) -> "rois.Detector | None":
-        """The detector that `set_detector` last replaced."""
-        return self._detector("detector.previous.json")
+        """The detector that `set_detector` last replaced, unless its file is damaged."""
+        with suppress(DamagedFileError):
+            return self._detector(PREVIOUS_DETECTOR)
+        return None
 
     def set_detector(self, detector: "rois.Detector") -> None:
         """Keep `detector`, with the current one as the previous."""
-        path, content = self.folder / "detector.json", detector.to_bytes()
+        path, content = self.folder / DETECTOR, detector.to_bytes()
         with self.locked():
+            self.set_aside_damaged_detector()
             if path.exists() and (current := path.read_bytes()) != content:
-                write_bytes(self.folder / "detector.previous.json", current)
+                write_bytes(self.folder / PREVIOUS_DETECTOR, current)
             write_bytes(path, content)
+
+    def set_aside_damaged_detector(self) -> None:
+        """Rename the detector's file if it is damaged, so that it never counts as the previous."""
+        with self.locked():
+            try:
+                self.detector()
+            except DamagedFileError:
+                (self.folder / DETECTOR).replace(self.folder / "detector.damaged.json")
+            except HistoLensError:
+                return
 
     def position(self) -> Position | None:
         """Where the user last was, if that is known."""

@@ -1,29 +1,137 @@
-"""Work that has no project, or whose project cannot be written, in the user's own folder."""
+"""Work that has no project, or whose project cannot be written, in the user's own folder.
 
+Each kind is a project of its own: one for loose work, and one for each project that has failed.
+"""
+
+import hashlib
+import os
 import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
+from typing import ClassVar
 
+from histolens.annotations.labels import versions
+from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.labels.label_files import Lineage, SavedLabels
+from histolens.annotations.labels.replica import Replica, includes
+from histolens.annotations.project import importing
 from histolens.annotations.project.entries import Entry
-from histolens.annotations.project.project import Project
 from histolens.annotations.project.project_folder import ProjectFolder, is_project
+from histolens.annotations.project.store import LabelStore, restore_last_good
+from histolens.common.errors import HistoLensError
 from histolens.common.files import user_folder
+from histolens.common.stored import Stored
+from histolens.slides import Slide
+
+
+class Origin(Stored):
+    """The project to which a folder of rescued work belongs."""
+
+    FORMAT: ClassVar[str] = "origin"
+
+    project: str
+
+
+@dataclass(frozen=True)
+class Spare:
+    """One image's labels in the user's own folder."""
+
+    kept: ProjectFolder
+    entry: Entry
+    origin: Path | None
+    """The project that they were meant for, if any."""
+
+    @property
+    def time(self) -> datetime:
+        """When they were saved."""
+        return versions.saved_time(self.kept.labels_path(self.entry.id))
+
+    def read(self) -> SavedLabels | None:
+        """The labels or, if those are lost, their last good version."""
+        restore_last_good(self.kept, self.entry)
+        return self.kept.saved_labels(self.kept.find(self.entry.id) or self.entry)
+
+    def merge_into(self, store: LabelStore) -> None:
+        """Save the labels in `store` too, with those that it has."""
+        if saved := self.read():
+            store.take_in(saved, self.time, self.kept.versions_folder(self.entry.id))
+
+    def discard(self, saved_elsewhere: Lineage) -> None:
+        """Delete the labels, and any pixels kept with them, unless they hold more than that."""
+        kept, entry = self.kept, self.entry
+        with kept.locked():
+            if (saved := self.read()) and not includes(saved_elsewhere, saved.lineage):
+                return
+            places = kept.places(kept.find(entry.id) or entry)
+            kept.remove([entry.id])
+            shutil.rmtree(kept.versions_folder(entry.id), ignore_errors=True)
+            for path in (kept.labels_path(entry.id), *places):
+                if path.is_relative_to(kept.folder):
+                    path.unlink(missing_ok=True)
+
+    def open_outside_project(self) -> Slide:
+        """The image, which from now on shows these labels outside any project too."""
+        slide = self.kept.open_image(self.entry)
+        if self.origin is not None:
+            loose = spare_for(recovery_folder(), None, slide, importing.identify(slide))
+            store = LabelStore(loose.kept, loose.entry, Replica(Annotation(slide.shape)))
+            store.pull()
+            self.merge_into(store)
+        return slide
 
 
 def recovery_folder() -> Path:
-    """The folder of recovered work, which is an ordinary project."""
+    """The folder of work outside any project, which is an ordinary project."""
     return user_folder() / "recovered"
 
 
-def open_recovery(folder: Path) -> Project | None:
-    """The project in the `recovery_folder`, if anything has ever been kept there."""
-    return Project.open(folder) if is_project(folder) else None
+def spares_of(recovery: Path, origin: Path | None, content: str | None = None) -> list[Spare]:
+    """What is kept for the project in `origin`, or for none. `content` picks one image."""
+    folder = _folder_for(recovery, origin)
+    if not is_project(folder):
+        return []
+    kept = ProjectFolder.open(folder)
+    entries = kept.entries if content is None else filter(None, [kept.find(content)])
+    return [Spare(kept, entry, origin) for entry in entries]
 
 
-def discard(recovery: ProjectFolder, entry: Entry) -> None:
-    """Delete recovered labels, and any pixels kept with them, once a real project has them."""
-    with recovery.locked():
-        recovery.remove([entry.id])
-        for path in (recovery.labels_path(entry.id), *recovery.places(entry)):
-            if path.is_relative_to(recovery.folder):
-                path.unlink(missing_ok=True)
-        shutil.rmtree(recovery.versions_folder(entry.id), ignore_errors=True)
+def all_spares() -> list[Spare]:
+    """Everything that is kept. A folder that cannot be read does not hide the others."""
+    recovery, spares = recovery_folder(), []
+    origins: list[Path | None] = [None]
+    for path in sorted(recovery.with_name("rescued").glob("*/origin.json")):
+        with suppress(HistoLensError):
+            origins.append(Path(Origin.load(path).project))
+    for origin in origins:
+        with suppress(HistoLensError):
+            spares += spares_of(recovery, origin)
+    return spares
+
+
+def spare_for(
+    recovery: Path, origin: Path | None, slide: Slide, content: str, image_id: str | None = None
+) -> Spare:
+    """The place for an image's labels, which is made if need be."""
+    kept = ProjectFolder.create(_folder_for(recovery, origin))
+    if origin is not None and not (kept.folder / "origin.json").exists():
+        Origin(project=str(origin)).save(kept.folder / "origin.json")
+    image_id = image_id or content
+    entry = kept.find(image_id) or importing.entry_for(kept, slide, content).changed(id=image_id)
+    kept.edit_entries(lambda entries: entries.setdefault(entry.id, entry))
+    return Spare(kept, entry, origin)
+
+
+def belongs_with(rescued: SavedLabels, present: SavedLabels | None) -> bool:
+    """Whether a rescue may join a project's labels unasked: another drive can take its path."""
+    if present is None or present.lineage.keys() & rescued.lineage.keys():
+        return True
+    return not present.annotation.has_work
+
+
+def _folder_for(recovery: Path, origin: Path | None) -> Path:
+    if origin is None:
+        return recovery
+    name = hashlib.sha256(os.fsencode(os.path.normcase(origin))).hexdigest()[:16]
+    return recovery.with_name("rescued") / name

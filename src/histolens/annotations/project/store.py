@@ -1,16 +1,21 @@
 """Keeping one annotation in step with its file, which another window may also write."""
 
 import time
-from datetime import UTC, datetime
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from itertools import chain
+from pathlib import Path
 
+from histolens.annotations.labels import versions
 from histolens.annotations.labels.annotation import Annotation
-from histolens.annotations.labels.label_files import decode, encode
+from histolens.annotations.labels.label_files import Lineage, SavedLabels
+from histolens.annotations.labels.replica import Replica, includes
 from histolens.annotations.labels.snapshot import Snapshot
-from histolens.annotations.project import versions
-from histolens.annotations.project.entries import Status
-from histolens.annotations.project.project_folder import ProjectFolder
-from histolens.common.errors import HistoLensError
-from histolens.common.files import read_bytes, write_bytes
+from histolens.annotations.project.entries import Entry, Status
+from histolens.annotations.project.project_folder import LostLabelsError, ProjectFolder
+from histolens.common.errors import DamagedFileError, HistoLensError
+from histolens.common.files import write_bytes
 from histolens.common.stored import MAX_STORED_BYTES
 
 SECONDS_BETWEEN_VERSIONS = 300
@@ -19,30 +24,40 @@ SECONDS_BETWEEN_VERSIONS = 300
 class LabelStore:
     """The labels file of one image. It is never overwritten before its content is merged."""
 
-    def __init__(self, project: ProjectFolder, image_id: str, annotation: Annotation) -> None:
-        self.project, self.image_id, self._annotation = project, image_id, annotation
-        self.path = project.labels_path(image_id)
-        self._content: bytes | None = None
-        self._base: Snapshot | None = None
-        """`_content` as a snapshot: what this window and any other last agreed on."""
+    def __init__(self, project: ProjectFolder, entry: Entry, replica: Replica) -> None:
+        self.project, self.entry, self.replica = project, entry, replica
+        self._unlisted = entry.changed(status=Status.NEW)
+        self.path = project.labels_path(entry.id)
+        self.versions_folder = project.versions_folder(entry.id)
+        self.content: bytes | None = None
+        """The file as it was last seen."""
+        self._held: Snapshot | None = None
+        self._lineage: Lineage = {}
         self._version_due = 0.0
 
     def pull(self) -> bool:
-        """Merge the file into the annotation, if it holds anything that has not been seen."""
-        if not self.path.exists():
-            self._content = self._base = None
+        """Merge the file into the annotation. True if it held anything new."""
+        with suppress(FileNotFoundError):
+            if self.content and self.path.read_bytes() == self.content:
+                return False
+        if (saved := self._read()) is None:
+            self.content, self._held, self._lineage = None, None, {}
             return False
-        content = read_bytes(self.path, MAX_STORED_BYTES)
-        if content == self._content:
-            return False
-        self._base = self._annotation.merge(decode(content, str(self.path)), self._base)
-        self._content = content
-        return True
+        is_new = not includes(self.replica.lineage, saved.lineage)
+        self._held = self.replica.merge(saved, self.earlier())
+        self.content, self._lineage = saved.content, saved.lineage
+        return is_new
+
+    def earlier(self) -> Iterator[SavedLabels]:
+        """The sound versions of the file."""
+        for _, saved in versions.good_versions(self.versions_folder):
+            yield saved
 
     def holds(self, snapshot: Snapshot) -> bool:
-        """Whether the file, as last seen, has just this content."""
-        base = self._base or Snapshot(snapshot.grid)
-        return base.areas == snapshot.areas and not base.differing_keys(snapshot)
+        """Whether the file, as last seen, has just this content and the replica's lineage."""
+        held = self._held or Snapshot(snapshot.grid)
+        same_content = held.areas == snapshot.areas and not held.differing_keys(snapshot)
+        return same_content and self._lineage == self.replica.lineage
 
     def push(self, *, restoring: bool = False) -> bool:
         """Save the annotation. True if it first took in the edits of another window.
@@ -51,39 +66,77 @@ class LabelStore:
         """
         with self.project.locked():
             if restoring:
-                self._keep(versions.BEFORE_RESTORING)
+                self.keep(versions.BEFORE_RESTORING)
             try:
                 merged = self.pull()
             except HistoLensError:
                 if not restoring:
                     raise
-                merged, self._base = False, None
-            current = self._annotation.copy()
-            if not self.holds(current.snapshot):
-                self._write(current, merged)
+                merged, self._held = False, None
+            if restoring or not self.holds(self.replica.annotation.snapshot):
+                self._write(merged)
         return merged
 
-    def _write(self, current: Annotation, merged: bool) -> None:
+    def take_in(self, other: SavedLabels, time: datetime, more_versions: Path) -> None:
+        """Merge labels that were saved elsewhere at `time`. Both sides become versions first."""
+        with self.project.locked():
+            self.keep(versions.BEFORE_MERGING)
+            versions.keep_version(self.versions_folder, other.content, versions.MERGED_IN, time)
+            more = (saved for _, saved in versions.good_versions(more_versions))
+            self.replica.merge(other, chain(self.earlier(), more))
+            self.push()
+
+    def keep(self, kind: str) -> None:
+        """Make the file a version."""
+        if self.path.exists():
+            saved = versions.saved_time(self.path)
+            versions.keep_version(self.versions_folder, self.path.read_bytes(), kind, saved)
+        self._version_due = time.monotonic() + SECONDS_BETWEEN_VERSIONS
+
+    def _read(self) -> SavedLabels | None:
+        try:
+            return self.project.saved_labels(self.project.find(self.entry.id) or self._unlisted)
+        except LostLabelsError:
+            # A file that has gone is simply written again, if we have all that it held.
+            good = None if self.path.exists() else versions.last_good_version(self.versions_folder)
+            if good and includes(self.replica.lineage, good[1].lineage):
+                return None
+            raise
+
+    def _write(self, merged: bool) -> None:
         if merged:
-            self._keep(versions.OTHER_WINDOW)
+            self.keep(versions.OTHER_WINDOW)
         elif time.monotonic() >= self._version_due:
-            self._keep(versions.AUTOSAVE)
-        earlier = self._base.areas if self._base else frozenset()
-        content = encode(current)
+            self.keep(versions.AUTOSAVE)
+        earlier = self._held.areas if self._held else frozenset()
+        content, snapshot = self.replica.to_save()
         if len(content) > MAX_STORED_BYTES:
             raise HistoLensError("The labels of this image are too intricate to be saved.")
         self.path.parent.mkdir(exist_ok=True)
         write_bytes(self.path, content)
-        self._content, self._base = content, current.snapshot
-        if any(area.is_finished for area in current.snapshot.areas - earlier):
-            self._keep(versions.GROUND_TRUTH)
+        self.content, self._held, self._lineage = content, snapshot, self.replica.lineage
+        self.versions_folder.mkdir(parents=True, exist_ok=True)
+        write_bytes(self.versions_folder / versions.LAST_SAVE, content, durable=False)
+        if any(area.is_finished for area in snapshot.areas - earlier):
+            self.keep(versions.GROUND_TRUTH)
 
-    def _keep(self, kind: str) -> None:
-        if self.path.exists():
-            saved = datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
-            folder = self.project.versions_folder(self.image_id)
-            versions.keep_version(folder, self.path.read_bytes(), kind, saved)
-        self._version_due = time.monotonic() + SECONDS_BETWEEN_VERSIONS
+
+def restore_last_good(project: ProjectFolder, entry: Entry) -> None:
+    """If an image's labels are lost, put their last good version in their place, or none."""
+    with project.locked():
+        project.refresh()
+        with suppress(DamagedFileError):
+            project.saved_labels(project.find(entry.id) or entry)
+            return
+        store = LabelStore(project, entry, Replica(Annotation(entry.shape)))
+        store.keep(versions.BEFORE_RESTORING)
+        if good := versions.last_good_version(store.versions_folder):
+            store.path.parent.mkdir(exist_ok=True)
+            write_bytes(store.path, good[1].content)
+        else:
+            store.path.unlink(missing_ok=True)
+        labels = good[1].annotation if good else store.replica.annotation
+        project.update({entry.id: summary_of(labels)})
 
 
 def summary_of(annotation: Annotation) -> dict[str, object]:

@@ -9,6 +9,7 @@ from histolens.plugin.detection.detect.detect_panel import DetectPanel
 from histolens.plugin.detection.export.exchange_panel import ExchangePanel
 from histolens.plugin.detection.export.measurements_panel import MeasurementsPanel
 from histolens.plugin.detection.project.project_panel import ProjectPanel
+from histolens.plugin.detection.project.repair_bar import RepairBar
 from histolens.plugin.detection.train.evaluation_panel import EvaluationPanel
 from histolens.plugin.detection.train.training_panel import TrainingPanel
 
@@ -37,6 +38,10 @@ class DetectionWidget(Dock):
         self.tabs.setDrawBase(False)
         for title in self._pages:
             self.tabs.addTab(title)
+        self.repairs = RepairBar(session)
+        for job in (self.training, self.evaluation):
+            job.runner.failed.connect(self.repairs.check_all)
+        self.layout().insertWidget(self.layout().indexOf(self.scroll_area), self.repairs)
         self.layout().insertWidget(self.layout().indexOf(self.scroll_area), self.tabs)
         self.add(*self._pages.values())
         self.tabs.currentChanged.connect(self._show_page)

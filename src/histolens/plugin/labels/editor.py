@@ -296,7 +296,7 @@ class LabelsEditor(QObject):
     def _on_synced(self, document: Document, notices: list[str]) -> None:
         if document is self.document:
             snapshot = document.annotation.snapshot
-            if self._is_loading and (snapshot.tiles or snapshot.areas):
+            if (self._is_loading or notices) and (snapshot.tiles or snapshot.areas):
                 self.show()
             was_loading, self._is_loading = self._is_loading, False
             self.canvas.follow_view()

@@ -70,13 +70,18 @@ class Navigator(QObject):
         return self.project.find(self._current_id) if self.project and self._current_id else None
 
     def open_project(
-        self, folder: Path, opener: Callable[[Path], Project], *, leave_image: bool = False
+        self,
+        folder: Path,
+        opener: Callable[[Path], Project],
+        *,
+        leave_image: bool = False,
+        image: str = "",
     ) -> None:
-        """Open or create a project in the background, and go to where the user last was."""
+        """Open or create a project in the background, and go to `image` or the last position."""
 
         def read(_: Progress) -> tuple[Project, Position | None]:
             project = opener(folder)
-            return project, project.position()
+            return project, Position(image=image) if image else project.position()
 
         def resume(result: tuple[Project, Position | None]) -> None:
             (project, position), session = result, self._session

@@ -26,7 +26,7 @@ class Saving(QObject):
         self._saver = Autosaver(lambda *result: call_soon(partial(self._on_synced, *result)))
         self.request, self.flush = self._saver.request, self._saver.flush
         self._retry = QTimer(self, singleShot=True, interval=RETRY_MS)
-        self._retry.timeout.connect(self._try_again)
+        self._retry.timeout.connect(self.try_again)
         if (canvas := canvas_of(session.viewer)) is not None:
             canvas.window().installEventFilter(self)
 
@@ -55,7 +55,7 @@ class Saving(QObject):
         return False
 
     def _may_close(self, window: QObject) -> bool:
-        self._try_again()
+        self.try_again()
         self.flush()
         if all(document.is_rescued for document in self._saver.failed):
             return True
@@ -69,7 +69,8 @@ class Saving(QObject):
         )
         return answer == buttons.Discard
 
-    def _try_again(self) -> None:
+    def try_again(self) -> None:
+        """Save soon whatever has failed to be saved."""
         self.request(*self._saver.failed)
 
     def _on_synced(self, document: Document, notices: list[str]) -> None:

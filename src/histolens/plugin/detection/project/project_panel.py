@@ -15,7 +15,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from histolens.annotations import Project
+from histolens.annotations import Project, is_project
 from histolens.annotations.project import importing, recovery
 from histolens.annotations.project.entries import Entry, Status
 from histolens.common.progress import Progress
@@ -86,7 +86,7 @@ class ProjectPanel(QWidget):
             "Recover work",
             self._recovered_choices,
             "All work is in projects",
-            "Images that you labelled outside any project.",
+            "Labels made outside any project, or while a project could not be written.",
         )
         stack(
             self,
@@ -239,13 +239,21 @@ class ProjectPanel(QWidget):
         self._show_project()
 
     def _recovered_choices(self) -> Choices:
-        kept = recovery.open_recovery(recovery.recovery_folder())
-        if kept is None:
-            return []
-        return [(e.name, partial(self._recover, kept, e)) for e in reversed(kept.entries)]
+        return [
+            (
+                spare.entry.name + (f" (for {spare.origin.name})" if spare.origin else ""),
+                partial(self._recover, spare),
+            )
+            for spare in reversed(recovery.all_spares())
+        ]
 
-    def _recover(self, kept: Project, entry: Entry) -> None:
-        self._navigator.runner.submit(lambda _: kept.open_image(entry), self._session.open)
+    def _recover(self, spare: recovery.Spare) -> None:
+        if spare.origin is not None and is_project(spare.origin):
+            self._navigator.open_project(spare.origin, Project.open, image=spare.entry.id)
+        else:
+            self._navigator.runner.submit(
+                lambda _: spare.open_outside_project(), self._session.open
+            )
 
     def _on_clicked(self, index: QModelIndex) -> None:
         entry, document = self._model.entries[index.row()], self._editor.document

@@ -1,0 +1,229 @@
+"""What a project needs a decision on: lost files, conflicted copies, and work from elsewhere."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from histolens.annotations.labels import versions
+from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.labels.label_files import SavedLabels
+from histolens.annotations.labels.replica import Replica, includes
+from histolens.annotations.project import recovery
+from histolens.annotations.project.entries import Entry, Index, Status
+from histolens.annotations.project.project_folder import (
+    INDEX,
+    LostLabelsError,
+    ProjectFolder,
+    is_project,
+)
+from histolens.annotations.project.store import LabelStore, restore_last_good, summary_of
+from histolens.common.errors import DamagedFileError, HistoLensError
+from histolens.common.wording import counted, listed
+
+_IMAGE_ID = re.compile(r"[0-9a-f]{32}")
+_TYPED_VALUES = ("group", "magnification", "pixel_size_um")
+
+
+@dataclass(frozen=True)
+class Repair:
+    """Something that is wrong with a project, and the offer to put it right."""
+
+    text: str
+    entry: Entry | None
+    """The image that it concerns, if any."""
+    offer: str
+    """What `accept` does, in the words of its button."""
+    accept: Callable[[], None]
+    set_aside: Callable[[], None] | None = None
+    """For work that could be merged: keep it among the versions instead. None for damage."""
+
+
+def check_project(project: ProjectFolder, read: Collection[str] | None = None) -> list[Repair]:
+    """See `Project.check`. To be quick, it looks for damage only in the ids to `read`, if given."""
+    project.refresh()
+    repairs = [*_lost_labels(project, read), *_damaged_detector(project)]
+    return [*repairs, *_copies_of_list(project), *_copies_of_labels(project), *_spares(project)]
+
+
+def _lost_labels(project: ProjectFolder, read: Collection[str] | None) -> Iterator[Repair]:
+    saved, versioned = (set(_names(project.folder / name)) for name in ("labels", "versions"))
+    for entry in project.entries:
+        if project.labels_path(entry.id).name in saved:
+            is_suspect = read is None or entry.id in read
+        else:
+            is_suspect = entry.status != Status.NEW or entry.id in versioned
+        try:
+            if is_suspect:
+                project.saved_labels(entry)
+        except LostLabelsError as error:
+            has_version = versions.last_good_version(project.versions_folder(entry.id))
+            offer = "Restore that version" if has_version else "Start this image again"
+            yield Repair(error.cause, entry, offer, partial(restore_last_good, project, entry))
+        except HistoLensError:
+            continue  # A newer file, or one out of reach, says so when it is opened.
+
+
+def _damaged_detector(project: ProjectFolder) -> Iterator[Repair]:
+    def restore() -> None:
+        with project.locked():
+            project.set_aside_damaged_detector()
+            if project.detector() is None and (previous := project.previous_detector()):
+                project.set_detector(previous)
+
+    try:
+        project.detector()
+    except DamagedFileError:
+        offer = "Use the previous one" if project.previous_detector() else "Do without it"
+        yield Repair("The project's detector is damaged.", None, offer, restore)
+    except HistoLensError:
+        return
+
+
+def _copies_of_labels(project: ProjectFolder) -> Iterator[Repair]:
+    """Every sync service keeps the name within that of its copy, be it of a file or a folder."""
+    folders = [project.folder / name for name in _names(project.folder) if "labels" in name]
+    for folder in folders:
+        for name in _names(folder):
+            match = _IMAGE_ID.search(name) if name.endswith(".json") else None
+            if not match or (folder.name == "labels" and name == f"{match[0]}.json"):
+                continue
+            with suppress(HistoLensError, OSError):
+                if (entry := project.find(match[0])) and (
+                    repair := _copy(project, entry, folder / name)
+                ):
+                    yield repair
+
+
+def _copy(project: ProjectFolder, entry: Entry, path: Path) -> Repair | None:
+    saved, time = SavedLabels.read(path), versions.saved_time(path)
+
+    def remove(_: LabelStore) -> None:
+        with suppress(FileNotFoundError):
+            if path.read_bytes() == saved.content:
+                path.unlink()
+
+    source = "in a conflicted copy, made by a sync service"
+    return _offer(project, entry, saved, time, source, remove, project.versions_folder(entry.id))
+
+
+def _spares(project: ProjectFolder) -> Iterator[Repair]:
+    for spare in recovery.all_spares():
+        entry = project.find(spare.entry.id) or project.find(spare.entry.fingerprint)
+        origin = spare.origin
+        is_ours = origin in (None, project.folder)
+        # A project that is not where it was may be this one, moved or under another drive letter.
+        if entry is None or (origin and not is_ours and is_project(origin)):
+            continue
+
+        def discard(store: LabelStore, spare: recovery.Spare = spare) -> None:
+            if spare.origin in (None, project.folder):
+                spare.discard(store.replica.lineage)
+
+        source = "drawn outside this project"
+        if origin:
+            source = f"that could not be saved in {'this project' if is_ours else origin}"
+        with suppress(HistoLensError, OSError):
+            saved, more = (
+                spare.kept.saved_labels(spare.entry),
+                spare.kept.versions_folder(spare.entry.id),
+            )
+            if saved and (
+                found := _offer(project, entry, saved, spare.time, source, discard, more)
+            ):
+                yield found
+
+
+def _offer(
+    project: ProjectFolder,
+    entry: Entry,
+    other: SavedLabels,
+    time: datetime,
+    source: str,
+    tidy: Callable[[LabelStore], None],
+    more_versions: Path,
+) -> Repair | None:
+    """The offer to merge `other`, unless it adds nothing or has been set aside."""
+    folder = project.versions_folder(entry.id)
+
+    def opened() -> LabelStore:
+        store = LabelStore(project, entry, Replica(Annotation(entry.shape)))
+        store.pull()
+        return store
+
+    def accept() -> None:
+        with project.locked():
+            store = opened()
+            store.take_in(other, time, more_versions)
+            project.update({entry.id: summary_of(store.replica.annotation)})
+            tidy(store)
+
+    def set_aside() -> None:
+        with project.locked():
+            versions.keep_version(folder, other.content, versions.SET_ASIDE, time)
+            tidy(opened())
+
+    declined = (v for v in versions.list_versions(folder) if v.kind == versions.SET_ASIDE)
+    if any(version.path.read_bytes() == other.content for version in declined):
+        return None
+    if includes(opened().replica.lineage, other.lineage):
+        return None
+    if not other.annotation.has_work:
+        return None
+    who = summary_of(other.annotation)["annotator"] or "someone"
+    text = f"{entry.name} has other labels {source} ({who}, {time.astimezone():%d %b %Y, %H:%M})."
+    return Repair(text, entry, "Merge them in", accept, set_aside)
+
+
+def _copies_of_list(project: ProjectFolder) -> Iterator[Repair]:
+    for name in _names(project.folder):
+        if name != INDEX and "project" in name and name.endswith(".json"):
+            with suppress(HistoLensError):
+                yield from _copy_of_list(project, project.folder / name)
+
+
+def _copy_of_list(project: ProjectFolder, path: Path) -> Iterator[Repair]:
+    images = Index.load(path).images
+
+    def changes(entry: Entry) -> dict[str, object]:
+        """The values that were typed in the copy and are not in the list."""
+        present, values = project.find(entry.id), dict(entry)
+        return {n: values[n] for n in _TYPED_VALUES if values[n] not in (None, getattr(present, n))}
+
+    def merge(entries: dict[str, Entry]) -> None:
+        for entry in images:
+            present = project.find(entry.id)
+            merged = present.changed(**changes(entry)) if present else entry
+            entries[merged.id] = merged
+
+    def keep(file: Path, kind: str) -> None:
+        folder = project.folder / "versions" / "list"
+        versions.keep_version(folder, file.read_bytes(), kind, versions.saved_time(file))
+
+    def close(kind: str) -> None:
+        with project.locked():
+            keep(path, kind)
+            if kind == versions.MERGED_IN:
+                keep(project.folder / INDEX, versions.BEFORE_MERGING)
+                project.edit_entries(merge)
+            path.unlink()
+
+    new = [entry.name for entry in images if not project.find(entry.id)]
+    changed = [entry.name for entry in images if project.find(entry.id) and changes(entry)]
+    parts = [f"{counted(len(new), 'more image')} ({listed(new, 3)})"] if new else []
+    parts += [f"another group or scale for {listed(changed, 3)}"] if changed else []
+    if parts:
+        text = f"A conflicted copy of the project's list has {' and '.join(parts)}."
+        accept, set_aside = partial(close, versions.MERGED_IN), partial(close, versions.SET_ASIDE)
+        yield Repair(text, None, "Merge it in", accept, set_aside)
+
+
+def _names(folder: Path) -> list[str]:
+    """What a folder holds, without the hidden working files of systems and sync services."""
+    try:
+        return sorted(p.name for p in folder.iterdir() if not p.name.startswith((".", "~")))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
