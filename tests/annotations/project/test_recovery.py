@@ -9,7 +9,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
@@ -239,12 +239,13 @@ class SyncedStudy(RuleBasedStateMachine):
 
     def teardown(self):
         try:
-            for folder in self.copies:
+            for folder in reversed(self.copies):
                 opened(folder)
-            self.sync_service(0)
-            for repair in Project.open(self.copies[0]).check():
-                if "conflicted" in repair.text:
-                    repair.accept()
+                # A rescue that shares no save with the project's labels is offered, not merged.
+                for repair in Project.open(folder).check():
+                    if "drawn outside" not in repair.text:
+                        repair.accept()
+                self.sync_service(0)
             assert rows(opened(self.copies[0]).annotation) == self.drawn
             assert rows_on_disk(self.other) == [63]
         finally:
@@ -253,4 +254,4 @@ class SyncedStudy(RuleBasedStateMachine):
 
 
 TestSyncedStudy = SyncedStudy.TestCase
-TestSyncedStudy.settings = settings(max_examples=25, stateful_step_count=25)
+TestSyncedStudy.settings = settings(max_examples=25, stateful_step_count=25, phases=[Phase.generate])

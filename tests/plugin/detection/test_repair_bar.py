@@ -39,7 +39,7 @@ def test_each_repair_is_offered_in_turn(user, session, tmp_path):
         ("detector is damaged", "Do without it", [1, 2]),
     ]:
         assert bar.isVisible() and said in bar.message.text()
-        user.viewer.window._qt_window.grab().save(f"/tmp/work_{answer[:3]}.png")  # SHOT
         user.click(bar, answer)
         assert rows(editor.annotation) == rows_on_disk(study) == shown
+        assert editor.layer.data[shown[-1], 0]
     assert bar.isHidden() and editor.layer.data[2, 0] and editor.document.is_saved

@@ -30,7 +30,7 @@ _TYPED_VALUES = ("group", "magnification", "pixel_size_um")
 
 @dataclass(frozen=True)
 class Repair:
-    """Something that is wrong with a project, and the offer to put it right."""
+    """The offer to put right something that is wrong with a project, which `text` states."""
 
     text: str
     entry: Entry | None

@@ -298,7 +298,9 @@ class LabelsEditor(QObject):
             snapshot = document.annotation.snapshot
             if (self._is_loading or notices) and (snapshot.tiles or snapshot.areas):
                 self.show()
-            was_loading, self._is_loading = self._is_loading, False
+            was_loading = self._is_loading
+            # Labels that could not be read are shown once they have been repaired.
+            self._is_loading &= bool(document.problem)
             self.canvas.follow_view()
             self._announce()
             if was_loading and (size := document.corrected_pixel_size):
