@@ -79,6 +79,15 @@ def test_a_rescue_keeps_what_was_undone_or_changed_on_either_side(tmp_path, imag
     assert rows(opened(a).annotation) == rows_on_disk(a) == [3, 4]
 
 
+def test_a_window_rescues_again_after_another_has_delivered_its_rescue(tmp_path, image):
+    a = listing(tmp_path / "a", image, 1)
+    document = opened(a)
+    for row in 2, 3:
+        with unplugged(a):
+            stroke(document, row)
+        assert document.is_rescued and rows(opened(a).annotation)[-1] == row
+
+
 def test_a_moved_project_is_offered_its_rescue(tmp_path, image):
     rescue(listing(tmp_path / "a", image, 1), 2)
     moved = (tmp_path / "a").rename(tmp_path / "moved")
@@ -254,4 +263,6 @@ class SyncedStudy(RuleBasedStateMachine):
 
 
 TestSyncedStudy = SyncedStudy.TestCase
-TestSyncedStudy.settings = settings(max_examples=25, stateful_step_count=25, phases=[Phase.generate])
+TestSyncedStudy.settings = settings(
+    max_examples=25, stateful_step_count=25, phases=[Phase.generate]
+)

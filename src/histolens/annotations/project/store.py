@@ -94,6 +94,8 @@ class LabelStore:
         self._version_due = time.monotonic() + SECONDS_BETWEEN_VERSIONS
 
     def _read(self) -> SavedLabels | None:
+        # Whether a file is missing depends on the list, which another window may have changed.
+        self.project.refresh()
         try:
             return self.project.saved_labels(self.project.find(self.entry.id) or self._unlisted)
         except LostLabelsError:
