@@ -94,7 +94,7 @@ def test_options_override_a_recipe(tmp_path):
     assert run(line) == 0
     assert set(outputs(tmp_path / "out")) == {"a.png", "b.png"}
     used = Recipe.load(next((tmp_path / "out" / ".histolens" / "recipes").iterdir()))
-    assert (used.strength, used.stains) == (0.5, StainSettings(alpha=(5, 9), gamma=2))
+    assert (used.strength, used.stains) == (0.5, StainSettings(stains="H&E", alpha=(5, 9), gamma=2))
 
 
 def test_a_bad_file_gives_a_summary_and_status_1(study, tmp_path, capsys):

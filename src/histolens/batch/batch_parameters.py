@@ -60,6 +60,11 @@ DENSITIES = Choice(
     {None: "for fields only", True: "for whole slides too", False: "never"},
 )
 OME = Switch("ome", "Save everything as OME-TIFF", "")
+FROM_PEN = Switch(
+    "from_pen",
+    "ROIs from pen",
+    "Mark the tissue inside pen outlines on the glass, and use no detector.",
+)
 MISSING_PIXEL_SIZE = replace(
     PIXEL_SIZE,
     label="Missing pixel sizes",
@@ -84,10 +89,10 @@ MEMORY = Parameter(
     default=DEFAULT_MEMORY_GB,
 )
 
-OPTIONS = (SHARING, PICKS, FIELD_FORMATS, DENSITIES, OME, MISSING_PIXEL_SIZE, MEMORY)
+OPTIONS = (FROM_PEN, SHARING, PICKS, FIELD_FORMATS, DENSITIES, OME, MISSING_PIXEL_SIZE, MEMORY)
 """The form of batch options. Those that are named like a field of `Recipe` go into the recipe."""
 UNUSED_OPTIONS = {
-    "separate": (),
-    "normalize": (DENSITIES,),
+    "separate": (FROM_PEN,),
+    "normalize": (FROM_PEN, DENSITIES),
     "detect": (SHARING, PICKS, FIELD_FORMATS, DENSITIES, OME),
 }

@@ -14,11 +14,10 @@ from histolens.batch.recipe import Recipe, installed_versions, short_hash
 from histolens.batch.tasks import RUN, Work
 from histolens.common.errors import Cancelled, HistoLensError, describe
 from histolens.common.pages import picture_uri
-from histolens.common.progress import stage
 from histolens.common.seals import Seal
 from histolens.common.threads import single_threaded
 from histolens.slides import fingerprint, open_image
-from histolens.stains import StainModel, fit_stains, fit_with_settings
+from histolens.stains import StainModel
 
 
 @dataclass(frozen=True)
@@ -104,22 +103,17 @@ def _run(job: Job) -> Fresh | OutputRecord:
     with open_image(job.path) as slide:
         slide.pixel_size_um = typed or slide.pixel_size_um or recipe.pixel_size_um
         settings = tuned.stains if tuned else recipe.stains
-        model = job.shared_model or fit_with_settings(slide, settings, stage(progress, 0, 0.02))
-        if job.task == "detect" and model.other_stain_set:
-            model = fit_stains(slide, model.other_stain_set)
         preview = Thumbnail(slide)
-        work = Work(slide, model, recipe, preview, output, stage(progress, 0.02, 1))
+        work = Work(slide, settings, job.shared_model, recipe, preview, output, progress)
         findings, picture = RUN[job.task](work)
     outputs = {ending: fingerprint(staged_path(job.stem, ending)) for ending in endings}
-    findings = _completed(findings, preview, shared=job.shared_model is not None)
+    findings = _completed(findings, preview)
     findings = findings.model_copy(update={"warnings": (*slide.notes, *findings.warnings)})
     update = {"content": content, "treatment": treatment, "outputs": outputs, "findings": findings}
     return Fresh(earlier.model_copy(update=update), picture_uri(picture))
 
 
-def _completed(findings: ImageFacts, preview: Thumbnail, *, shared: bool) -> ImageFacts:
-    # A shared model knows the tissue of its whole group, not of this image.
-    own = {"tissue_fraction": preview.tissue_fraction} if shared else {}
-    figures = {name: round(value, 5) for name, value in (findings.figures | own).items()}
+def _completed(findings: ImageFacts, preview: Thumbnail) -> ImageFacts:
+    figures = {name: round(value, 5) for name, value in findings.figures.items()}
     before = preview.tissue_colour(preview.original)
     return findings.model_copy(update={"figures": figures, "before": before})

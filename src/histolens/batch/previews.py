@@ -5,10 +5,11 @@ import numpy as np
 
 from histolens.batch.outputs.record import Colour
 from histolens.slides import Slide, TileOperation
+from histolens.stains.normalization.reference import tissue_mm2
 from histolens.tissue import Kind, map_tissue
 
-MIN_TISSUE_FRACTION = 0.02
-
+_LITTLE_MM2, _LITTLE_FRACTION = 0.05, 0.02
+"""Tissue is little if it is below both: a small tile may be full, and a slide nearly empty."""
 _LONGEST_SIDE = 280
 _GAP = 4
 _OUTLINE = (0, 255, 170)
@@ -20,8 +21,12 @@ class Thumbnail:
     def __init__(self, slide: Slide) -> None:
         self._slide, self._window = slide, slide.overview(_LONGEST_SIDE)
         self.original = np.ascontiguousarray(slide.read(self._window))
-        self._tissue = map_tissue(slide).labels_in(self._window) == Kind.TISSUE
-        self.tissue_fraction = np.count_nonzero(self._tissue) / self._tissue.size
+        found = map_tissue(slide)
+        self._tissue = found.labels_in(self._window) == Kind.TISSUE
+        self.tissue_fraction = min(found.area_px / slide.window().size, 1)
+        self.has_tissue = (
+            tissue_mm2(slide) >= _LITTLE_MM2 or self.tissue_fraction >= _LITTLE_FRACTION
+        )
 
     def after(self, operation: TileOperation) -> np.ndarray:
         """The thumbnail as `operation` leaves it."""
@@ -38,7 +43,7 @@ class Thumbnail:
 
     def tissue_colour(self, picture: np.ndarray) -> Colour | None:
         """The mean colour of a thumbnail where the original has tissue."""
-        if self.tissue_fraction < MIN_TISSUE_FRACTION:
+        if not (self.has_tissue and self._tissue.any()):
             return None
         red, green, blue, _ = cv2.mean(picture, self._tissue.view(np.uint8))
         return round(red, 1), round(green, 1), round(blue, 1)

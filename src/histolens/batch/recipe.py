@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from functools import cache, partial
 from importlib import metadata
 from typing import Annotated, Any, Self
@@ -14,15 +15,17 @@ from histolens.common.seals import Seal, sealed
 from histolens.common.stored import Frozen, Stored, first_problem
 from histolens.rois import Detector
 from histolens.slides.pixel_size import PIXEL_SIZE
-from histolens.stains import StainModel, StainSettings
-from histolens.stains.stain_parameters import STRENGTH
+from histolens.stains import StainModel, StainSettings, settings_for
+from histolens.stains.stain_parameters import AUTOMATIC, STRENGTH
 
 _PixelSize = Annotated[float, AfterValidator(PIXEL_SIZE.check)]
 _UNUSED: dict[Task, set[str]] = {
-    "separate": {"reference", "strength", "detector"},
-    "normalize": {"detector", "densities"},
-    "detect": {"stains", "reference", "strength", "densities", "field_format", "ome", "share_fit"},
+    "separate": {"reference", "strength", "detector", "from_pen"},
+    "normalize": {"detector", "densities", "from_pen"},
+    "detect": {"reference", "strength", "densities", "field_format", "ome", "share_fit"},
 }
+_RESULTS_REVISION = "2"
+"""Raised when the same settings come to give other pixels, so that a rerun makes them again."""
 
 
 @cache
@@ -64,6 +67,8 @@ class Recipe(Stored):
     strength: Annotated[float, AfterValidator(STRENGTH.check)] = 1.0
     detector: Detector | None = None
     """None is the built-in detector."""
+    from_pen: bool = False
+    """Whether ROIs are the tissue inside pen outlines, in place of the detector's."""
     pixel_size_um: _PixelSize | None = None
     """For images that state none."""
     field_format: FieldFormat = "lossless"
@@ -81,28 +86,35 @@ class Recipe(Stored):
 
     def with_stains(self, **choices: Any) -> Self:
         """This recipe with other stain settings, for the tuned image too."""
-        tuned = self.tuned and self.tuned.model_copy(
-            update={"stains": self.tuned.stains.changed(**choices)}
-        )
-        return self.changed(stains=self.stains.changed(**choices), tuned=tuned)
+        return self._with_each(lambda settings: settings.changed(**choices))
 
     def for_task(self, task: Task) -> Self:
-        """Only what `task` uses, with today's versions."""
+        """Only what `task` uses, with today's versions. Normalizing follows the reference."""
+        recipe = self
+        if task == "detect":
+            recipe = self._with_each(_colours)
         if task == "normalize":
             if self.reference is None:
                 raise HistoLensError("Normalizing needs a reference image or stain profile.")
-            if self.reference.names != self.stains.stain_set.names:
+            recipe = self._with_each(partial(_following, self.reference))
+            if self.reference.names != recipe.stains.stain_set.names:
                 raise HistoLensError(
                     f"The reference is stained with {self.reference.stain_set}, but the images "
                     f"are set to {self.stains.stain_set.name}."
                 )
         unused = _UNUSED[task] | {"versions"}
-        return type(self)(**{name: value for name, value in self if name not in unused})
+        return type(self)(**{name: value for name, value in recipe if name not in unused})
+
+    def _with_each(self, change: Callable[[StainSettings], StainSettings]) -> Self:
+        tuned = self.tuned and self.tuned.model_copy(update={"stains": change(self.tuned.stains)})
+        return self.changed(stains=change(self.stains), tuned=tuned)
 
     def treatment(self) -> str:
         """A hash of the settings that all images share."""
         settings = self.model_dump(mode="json", exclude={"tuned", "versions"})
-        return short_hash(json.dumps(settings), installed_versions()["HistoLens"])
+        return short_hash(
+            json.dumps(settings), installed_versions()["HistoLens"], _RESULTS_REVISION
+        )
 
     def tuned_seal(self) -> Seal | None:
         """What recognises the tuned image, if this user tuned one."""
@@ -127,6 +139,17 @@ class Recipe(Stored):
         ]
         note = f"The recipe was saved with {', '.join(changes)}, so pixels may differ slightly."
         return note if changes else None
+
+
+def _colours(settings: StainSettings) -> StainSettings:
+    """The choices that a detector heeds."""
+    return settings.changed(method="bayes", beta=None, alpha=None, gamma=None)
+
+
+def _following(reference: StainModel, settings: StainSettings) -> StainSettings:
+    if settings.stains != AUTOMATIC:
+        return settings
+    return StainSettings.of(**dict(settings) | {"stains": settings_for(reference).stains})
 
 
 def short_hash(*parts: str) -> str:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import compress
 from pathlib import Path
+from statistics import mode
 
 from histolens.batch.batch_parameters import DEFAULT_MEMORY_GB, MOST_POOLED, Sharing
 from histolens.batch.inputs import BatchInput
@@ -15,8 +15,11 @@ from histolens.common.progress import Progress
 from histolens.common.threads import single_threaded
 from histolens.slides import open_image
 from histolens.stains import StainModel, StainSettings, fit_with_settings
+from histolens.tissue import map_tissue
 
 _MOST_TRIED = 256
+_UNTOLD = "untold"
+"""In place of the staining of an image with one stain only, which suits any group."""
 
 
 def group_sources(sources: Sequence[BatchInput], sharing: Sharing) -> list[list[BatchInput]]:
@@ -72,25 +75,32 @@ def fit_shared(
     return models
 
 
-def _has_tissue(settings: StainSettings, path: Path) -> bool:
+def _stain_set(settings: StainSettings, path: Path) -> str | None:
+    """None for an image that must stay out of any pool."""
     try:
         with single_threaded(), open_image(path) as slide:
             model = fit_with_settings(slide, settings)
+            is_odd = model.other_stain_set or map_tissue(slide).is_photograph
     except (HistoLensError, MemoryError):
-        return False
-    return any(stain.typical_density for stain in model.stains)
+        return None
+    present = [stain.typical_density for stain in model.stains]
+    if is_odd or not any(present):
+        return None
+    return model.stain_set if all(present) else _UNTOLD
 
 
 def _with_tissue(
     pool: ProcessPool, paths: list[Path], settings: StainSettings, tick: Callable[[], None]
 ) -> list[Path]:
-    """Readable images with tissue, spread evenly over a group. Most tiles may be bare glass."""
+    """Readable images of the commonest staining, spread evenly. Most tiles may be bare glass."""
     tried = evenly(paths, _MOST_TRIED)
-    found: list[Path] = []
+    found: dict[Path, str] = {}
     rounds = -(-len(tried) // MOST_POOLED)
     for start in range(rounds):
         part = tried[start::rounds]
-        found += compress(part, map_surviving(pool, partial(_has_tissue, settings), part, tick))
+        names = map_surviving(pool, partial(_stain_set, settings), part, tick)
+        found |= {path: name for path, name in zip(part, names, strict=True) if name}
         if len(found) >= MOST_POOLED // 2:
             break
-    return evenly(found, MOST_POOLED)
+    usual = mode([name for name in found.values() if name != _UNTOLD] or [_UNTOLD])
+    return evenly([path for path, name in found.items() if name in (usual, _UNTOLD)], MOST_POOLED)

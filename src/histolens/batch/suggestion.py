@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from statistics import mode
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,11 +25,17 @@ from histolens.common.progress import Progress, no_progress
 from histolens.common.threads import single_threaded
 from histolens.slides import open_image
 from histolens.stains import StainModel, StainSettings, fit_reference, fit_with_settings
-from histolens.stains.normalization.reference import check_reference
+from histolens.stains.normalization.reference import check_fitted_reference, tissue_mm2
 
 _MOST_EXAMINED = 300
 _AMPLE_TISSUE = 0.5
-"""As a share of the cohort's median, since slides are mostly glass and fields mostly tissue."""
+"""As a share of the cohort's median area."""
+
+
+class _Candidate(NamedTuple):
+    model: StainModel
+    tissue_mm2: float
+    is_sound: bool
 
 
 def suggest_reference(
@@ -38,7 +46,8 @@ def suggest_reference(
 ) -> Path:
     """The image whose stains are nearest to all the others', among those fit to be a reference.
 
-    Earlier outputs in `out` are left out. Of a large cohort, 300 evenly spread images are examined.
+    It has the commonest staining, unless `stains` names one. Earlier outputs in `out` are left out.
+    Of a large cohort, 300 evenly spread images are examined.
 
     >>> import histolens as hl
     >>> from histolens.slides.phantom import he_phantom
@@ -48,13 +57,13 @@ def suggest_reference(
     """
     settings = stains or StainSettings.of()
     paths = [source.path for source in evenly(find_inputs(inputs, out).sources, _MOST_EXAMINED)]
-    models: dict[Path, StainModel | None] = {}
+    models: dict[Path, _Candidate | None] = {}
 
     def tick() -> None:
         progress(len(models) / len(paths), "Looking for the most typical image")
 
     workers, budget = plan_workers(len(paths), DEFAULT_MEMORY_GB)
-    fit = partial(_sound_model, settings)
+    fit = partial(_candidate, settings)
     with ProcessPool(workers) as pool:
         costed = zip(paths, gigabytes(pool, paths, tick), strict=True)
         fitted = run_bounded(pool, fit, costed, tick, slots=lambda: workers, budget=budget)
@@ -87,24 +96,39 @@ def fit_reference_in_worker(
     raise HistoLensError("Pooling the references crashed, perhaps for lack of memory. Give fewer.")
 
 
-def _sound_model(settings: StainSettings, path: Path) -> StainModel | None:
+def _candidate(settings: StainSettings, path: Path) -> _Candidate | None:
+    found = None
     try:
         with single_threaded(), open_image(path) as slide:
             model = fit_with_settings(slide, settings)
-        check_reference(model)
+            if model.other_stain_set or not all(stain.typical_density for stain in model.stains):
+                return None
+            found = _Candidate(model, tissue_mm2(slide), is_sound=False)
+            check_fitted_reference(model, [slide], settings)
     except HistoLensError:
-        return None
-    return model
+        return found
+    return found._replace(is_sound=True)
 
 
-def _most_typical(usable: dict[Path, StainModel]) -> Path:
+def _most_typical(stained: dict[Path, _Candidate]) -> Path:
+    usual = mode(each.model.stain_set for each in stained.values()) if stained else None
+    usable = {
+        path: each
+        for path, each in stained.items()
+        if each.is_sound and each.model.stain_set == usual
+    }
+    if not usable and usual not in (None, "H&E", "H-DAB"):
+        raise HistoLensError(
+            f"Most of these images look like {usual}, and none can be the reference. "
+            "Choose their stains, or choose a well-stained reference yourself."
+        )
     if not usable:
         raise HistoLensError("None of these images has enough of every stain to be the reference.")
-    models = usable.values()
+    models = [each.model for each in usable.values()]
     colours = np.array([[stain.typical_density for stain in model.stains] for model in models])
     colours = colours.reshape(len(models), -1)
     distance = np.linalg.norm(colours[:, None] - colours, axis=2).sum(axis=1)
-    tissue = np.array([model.tissue_fraction for model in models])
+    tissue = np.array([each.tissue_mm2 for each in usable.values()])
     scant = tissue < _AMPLE_TISSUE * np.median(tissue)
     flawed = [bool(model.warnings) for model in models]
     return list(usable)[np.lexsort((distance, scant, flawed))[0]]

@@ -9,13 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from histolens import annotations, rois
+from histolens.annotations.pen_rois import NO_OUTLINE, PenRois, pen_rois
 from histolens.batch.batch_parameters import Task
 from histolens.batch.outputs.record import ImageFacts
-from histolens.batch.previews import MIN_TISSUE_FRACTION, Thumbnail
+from histolens.batch.previews import Thumbnail
 from histolens.batch.recipe import Recipe
+from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, stage
 from histolens.slides import Slide, TileOperation, output_suffix, write_image
-from histolens.stains import StainModel, plan_normalization
+from histolens.stains import StainModel, StainSettings, fit_with_settings, plan_normalization
+from histolens.stains.recognition import other_staining, recognise_staining
+from histolens.stains.stain_parameters import AUTOMATIC
+from histolens.tissue.tissue_map import NOT_A_SECTION, map_tissue
 
 _FIELD_SUFFIXES = {"png": ".png", "tiff": ".tif", "jpeg": ".jpg"}
 
@@ -25,12 +30,19 @@ class Work:
     """One open image, with all that a task needs."""
 
     slide: Slide
-    model: StainModel
+    settings: StainSettings
+    shared_model: StainModel | None
     recipe: Recipe
     preview: Thumbnail
     output: Callable[[str], Path]
     """Where to write the output with a given ending, such as "_eosin.png"."""
     progress: Progress
+
+    def fit(self) -> StainModel:
+        """The model of the image's group, or its own if it has none or is stained otherwise."""
+        if self.shared_model and not other_staining(self.slide, self.shared_model.stain_set):
+            return self.shared_model
+        return fit_with_settings(self.slide, self.settings, stage(self.progress, 0, 0))
 
     def write_colour(self, label: str, operation: TileOperation, progress: Progress) -> None:
         """Write an RGB result in the recipe's format. A scan always becomes a pyramid."""
@@ -44,7 +56,12 @@ class Work:
 
 
 def _separate(work: Work) -> tuple[ImageFacts, np.ndarray]:
-    model, densities = work.model, work.recipe.densities
+    model, densities = work.fit(), work.recipe.densities
+    doubts: tuple[str, ...] = (NOT_A_SECTION,) if map_tissue(work.slide).is_photograph else ()
+    if model.other_stain_set and work.settings.stains == AUTOMATIC:
+        doubts += (f"This looks like {model.other_stain_set}, which has no standard colours.",)
+    if doubts and work.settings.stains == AUTOMATIC:
+        raise HistoLensError(f"{doubts[0]} To separate it all the same, choose its stains.")
     densities = work.slide.is_field if densities is None else densities
     count = len(model.names) + densities
     stages = [stage(work.progress, done / count, (done + 1) / count) for done in range(count)]
@@ -61,15 +78,18 @@ def _separate(work: Work) -> tuple[ImageFacts, np.ndarray]:
             progress=stages[-1],
         )
     findings = ImageFacts(
-        warnings=model.warnings,
-        figures=_stain_figures(model) | {"residual": model.residual},
+        staining=model.stain_set,
+        warnings=(*doubts, *model.warnings),
+        figures=_stain_figures(model) | _tissue(work) | {"residual": model.residual},
         doubt=model.residual,
     )
     return findings, work.preview.beside(*map(work.preview.after, pictures))
 
 
 def _normalize(work: Work) -> tuple[ImageFacts, np.ndarray]:
-    model, reference = work.model, work.recipe.reference
+    if map_tissue(work.slide).is_photograph:
+        raise HistoLensError(NOT_A_SECTION)
+    model, reference = work.fit(), work.recipe.reference
     assert reference is not None
     plan = plan_normalization(model, reference, work.recipe.strength)
     work.write_colour("", plan.operation, work.progress)
@@ -79,8 +99,9 @@ def _normalize(work: Work) -> tuple[ImageFacts, np.ndarray]:
     # Of two warnings that start alike, keep the plan's, which also gives the consequence.
     warnings = {text.partition(",")[0]: text for text in (*model.warnings, *plan.warnings)}
     findings = ImageFacts(
+        staining=model.stain_set,
         warnings=tuple(warnings.values()),
-        figures=_stain_figures(model) | gains | {"residual": model.residual},
+        figures=_stain_figures(model) | _tissue(work) | gains | {"residual": model.residual},
         doubt=model.residual + max(abs(math.log10(gain)) for gain in plan.gains),
         after=work.preview.tissue_colour(after),
     )
@@ -88,8 +109,17 @@ def _normalize(work: Work) -> tuple[ImageFacts, np.ndarray]:
 
 
 def _detect(work: Work) -> tuple[ImageFacts, np.ndarray]:
-    slide, detector = work.slide, work.recipe.detector or rois.Detector.builtin()
-    found = detector.detect(slide, progress=stage(work.progress, 0, 0.9))
+    slide, settings = work.slide, work.settings
+    if isinstance(settings.stains, str) and other_staining(slide, settings.stains):
+        settings = StainSettings()
+    found: PenRois | rois.Detection
+    if work.recipe.from_pen:
+        found, doubt = pen_rois(slide), 0.0
+        warnings: tuple[str, ...] = () if found.mask.any() else (NO_OUTLINE,)
+    else:
+        detector = work.recipe.detector or rois.Detector.builtin()
+        found = detector.detect(slide, progress=stage(work.progress, 0, 0.9), stains=settings)
+        warnings, doubt = tuple(found.warnings), float(found.small.uncertainty.mean())
     # A slide's mask is on a coarser grid, which only the outlines can state.
     endings = ("_rois.png", "_rois.geojson") if slide.is_field else ("_rois.geojson",)
     for ending in endings:
@@ -101,18 +131,20 @@ def _detect(work: Work) -> tuple[ImageFacts, np.ndarray]:
         )
     marked = np.count_nonzero(found.mask)
     area = marked * found.window.downsample**2
-    figures = {
-        "tissue_fraction": work.model.tissue_fraction,
+    figures = _tissue(work) | {
         "roi_fraction": marked / found.mask.size,
         "roi_area_px": area,
     }
     if slide.pixel_size_um:
         figures["roi_area_um2"] = area * slide.pixel_size_um**2
-    warnings = tuple(found.warnings)
-    if not warnings and work.model.tissue_fraction < MIN_TISSUE_FRACTION:
+    staining = settings.stain_set.name
+    if map_tissue(slide).is_photograph:
+        staining, warnings = "", (NOT_A_SECTION,)
+    elif settings.stains == AUTOMATIC:
+        staining = recognise_staining(slide) or ""
+    if not warnings and not work.preview.has_tissue:
         warnings = ("Little or no stained tissue was found.",)
-    doubt = float(found.small.uncertainty.mean())
-    findings = ImageFacts(warnings=warnings, figures=figures, doubt=doubt)
+    findings = ImageFacts(staining=staining, warnings=warnings, figures=figures, doubt=doubt)
     return findings, work.preview.beside(work.preview.outlined(found.mask))
 
 
@@ -132,10 +164,13 @@ def stain_labels(model: StainModel) -> list[str]:
     return [f"stain_{number}" for number in range(1, len(labels) + 1)]
 
 
+def _tissue(work: Work) -> dict[str, float]:
+    return {"tissue_fraction": work.preview.tissue_fraction}
+
+
 def _stain_figures(model: StainModel) -> dict[str, float]:
-    figures = {
+    return {
         f"{label}_{channel}": float(value)
         for label, vector in zip(stain_labels(model), model.vectors, strict=True)
         for channel, value in zip("rgb", vector, strict=True)
     }
-    return figures | {"tissue_fraction": model.tissue_fraction}

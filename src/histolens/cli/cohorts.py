@@ -9,16 +9,24 @@ from typing import Any
 from histolens import annotations, batch, rois, stains
 from histolens.batch.batch_parameters import MOST_POOLED
 from histolens.batch.workers.scheduling import evenly
-from histolens.cli.parser import AUTOMATIC
 from histolens.cli.terminal import shown_progress
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
 from histolens.rois.roi_parameters import SETTINGS, WEIGHTS
 from histolens.slides.readers.formats import IMAGE_SUFFIXES
 from histolens.stains.normalization.reference import is_profile
+from histolens.stains.stain_parameters import AUTOMATIC
 
 _MOST_LISTED = 20
-_PLAIN_CHOICES = ("strength", "share_fit", "pixel_size_um", "field_format", "ome", "densities")
+_PLAIN_CHOICES = (
+    "strength",
+    "share_fit",
+    "pixel_size_um",
+    "field_format",
+    "ome",
+    "densities",
+    "from_pen",
+)
 
 
 def run(options: Namespace) -> int:
@@ -59,10 +67,12 @@ def _recipe(options: Namespace, progress: Progress) -> batch.Recipe:
         recipe = recipe.changed(share_fit="group")
     references = getattr(options, "reference", None) or []
     profile = _profile(references)
-    choices = _given(options, ("stains", "method", "beta", "alpha", "gamma"))
+    numbers = _given(options, ("beta", "alpha", "gamma"))
+    choices = _given(options, ("stains", "method"))
+    choices |= {name: _setting(value) for name, value in numbers.items()}
     if profile and not options.recipe:
         choices.setdefault("stains", stains.settings_for(profile).stains)
-    recipe = recipe.with_stains(**{name: _setting(value) for name, value in choices.items()})
+    recipe = recipe.with_stains(**choices)
     if references:
         return recipe.changed(reference=profile or _fitted(options, recipe.stains, progress))
     if options.command == "normalize" and recipe.reference is None:

@@ -12,8 +12,7 @@ from histolens.common.parameter import Choice, Parameter
 from histolens.rois import roi_parameters as rois
 from histolens.slides.pixel_size import PIXEL_SIZE
 from histolens.stains import stain_parameters as stains
-
-AUTOMATIC = "auto"
+from histolens.stains.stain_parameters import AUTOMATIC
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -99,7 +98,13 @@ def _cohort(parser: argparse.ArgumentParser) -> None:
 def _stains(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("stains")
     add = group.add_argument
-    add("--stains", type=str.upper, choices=stains.STAIN_SET_NAMES, help='Default: "H&E".')
+    names = {name.upper(): name for name in (AUTOMATIC, *stains.STAIN_SET_NAMES)}
+    add(
+        "--stains",
+        type=lambda text: names.get(text.upper(), text),
+        choices=list(names.values()),
+        help="Default: auto, which recognises the staining of each image, or of the reference.",
+    )
     add("--method", choices=stains.METHODS, help=f"{_listed(stains.METHODS)}. Default: bayes.")
     _add_number(group, stains.BETA, automatic=True)
     for parameter in (stains.ALPHA, stains.GAMMA):
@@ -159,6 +164,9 @@ def _detect(parser: argparse.ArgumentParser) -> None:
         "INPUT, or else the built-in one.",
     )
     choice.add_argument("--features", choices=rois.FEATURE_SETS, help="Use this built-in detector.")
+    group.add_argument(
+        "--from-pen", action=argparse.BooleanOptionalAction, help=batch.FROM_PEN.help
+    )
     for parameter in rois.SETTINGS:
         _add_number(group, parameter)
     for name, parameter in rois.WEIGHTS.items():

@@ -17,6 +17,7 @@ from histolens.plugin.detector_choice import DetectorChoice
 from histolens.plugin.display import viewport
 from histolens.plugin.display.layers import ROLE_KEY, ResultLayers
 from histolens.plugin.display.rendering import RecentlyRead
+from histolens.plugin.display.tissue_layer import TissueLayer
 from histolens.plugin.jobs import Runner, WriteQueue, call_soon
 from histolens.plugin.stain_fit import StainFit
 from histolens.slides import Slide, Window, open_image, open_scenes
@@ -77,6 +78,7 @@ class Session(QObject):
         self.problem = NO_IMAGE
         self.layers = ResultLayers(viewer.layers, self)
         self.stains = StainFit(self)
+        self.tissue_layer = TissueLayer(self.layers, self.stains)
         self.reference = Shared(self)
         self.strength = Shared(self, 1.0)
         self.detector = DetectorChoice(self)

@@ -93,22 +93,25 @@ def test_bare_glass_is_said_in_words(user, widget):
     assert "standard" in widget.notes.text()
 
 
-def test_an_immunostain_is_noticed_and_one_click_switches(viewer, user, widget):
+def test_a_wrong_choice_is_noticed_and_one_click_switches(viewer, user, widget):
     user.open(skimage.data.immunohistochemistry())
+    assert shown(viewer) == ["Hematoxylin", "DAB"]
+    widget.choice.box.activated.emit(widget.choice.box.findText("H&E"))
+    user.settle()
     user.click(widget, "Switch to H-DAB")
     assert shown(viewer) == ["Hematoxylin", "DAB"]
     assert widget.notes.text() == ""
 
 
 def test_three_custom_stains_get_their_own_sliders_and_layers(viewer, user, widget):
-    widget.choice.box.activated.emit(2)
+    widget.choice.box.activated.emit(widget.choice.box.findText("Custom…"))
     name, vector = widget.choice.dialog.form[2]
     name.value, vector.value = "<b>DAB", "0.27 0.57 0.78"
     user.click(widget.choice.dialog, "OK")
     assert shown(viewer) == ["Hematoxylin", "Eosin", "<b>DAB"]
     assert widget.sliders.alpha[2].isVisible()
     assert widget.sliders.gamma[2].isVisible()
-    widget.choice.box.activated.emit(1)
+    widget.choice.box.activated.emit(widget.choice.box.findText("H-DAB"))
     user.settle()
     assert [layer.name for layer in viewer.layers][1:] == ["Hematoxylin", "DAB", "Residual"]
 

@@ -24,6 +24,8 @@ Colour: TypeAlias = tuple[float, float, float]
 class ImageFacts(Frozen):
     """What was learnt about one image, for the reports."""
 
+    staining: str = ""
+    """The stain set that it was taken to have."""
     warnings: tuple[str, ...] = ()
     figures: dict[str, float] = Field(default_factory=dict)
     """By their columns in report.csv."""
@@ -38,6 +40,7 @@ class OutputRecord(Stored):
     """One finished piece of work: a line of the record."""
 
     FORMAT = "batch record"
+    VERSION = 2
 
     task: str
     source: str

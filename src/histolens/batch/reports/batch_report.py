@@ -46,6 +46,7 @@ def write_reports(
     ranked = worst_first(outcomes)
     problems = [outcome for outcome in ranked if outcome.status != "ok"]
     finished = [(outcome, outcome.entry) for outcome in ranked if outcome.entry]
+    stainings = [entry.findings.staining for _, entry in finished]
     preview = recipe.reference.preview if recipe.reference else None
     page = render_page(
         "histolens.batch.reports",
@@ -60,7 +61,7 @@ def write_reports(
         finished_count=len(finished),
         plot=plot_colours([(outcome.file, entry.findings) for outcome, entry in finished]),
         reference=preview and (preview.name, picture_uri(preview.thumbnail)),
-        methods=methods_paragraph(task, recipe).split("\n"),
+        methods=methods_paragraph(task, recipe, stainings).split("\n"),
         recipe=recipe_path.relative_to(folder.path).as_posix(),
     )
     write_bytes(staged_path(stem, ".html"), page.encode(errors="replace"), durable=False)
@@ -98,7 +99,8 @@ def _write_table(path: Path, outcomes: list[Outcome]) -> None:
                 outcome.message,
                 *map(known.get, columns),
                 *rest,
+                outcome.entry and outcome.entry.findings.staining,
             ]
 
     further = [f"output_{number + 2}" for number in range(others)]
-    write_csv(path, ["file", "status", "output", "message", *columns, *further], rows())
+    write_csv(path, ["file", "status", "output", "message", *columns, *further, "staining"], rows())

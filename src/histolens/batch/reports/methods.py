@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -9,8 +10,9 @@ from histolens.batch.batch_parameters import Sharing, Task
 from histolens.batch.recipe import Recipe, installed_versions
 from histolens.rois import Detector
 from histolens.rois.features.model_folders import short_name
-from histolens.stains import StainSettings
-from histolens.stains.stain_parameters import ALPHA, BAYESIAN_METHODS, BETA, GAMMA
+from histolens.stains import StainModel, StainSettings
+from histolens.stains.sets import has_counterstain
+from histolens.stains.stain_parameters import ALPHA, AUTOMATIC, BAYESIAN_METHODS, BETA, GAMMA
 
 _CITATIONS = {
     "Hidalgo-Gavira et al., 2018": "Hidalgo-Gavira N, Mateos J, Vega M, Molina R, Katsaggelos AK. "
@@ -44,6 +46,10 @@ _FITTED_TO: dict[Sharing, str] = {
     "group": "The images of each patient or slide shared one stain model.",
     "all": "All images shared one stain model.",
 }
+_TISSUE_MAP = (
+    "Tissue was told from glass by its optical density, and from ink and folds by a small "
+    "convolutional network. Ink, folds and unscanned areas were {}."
+)
 _FEATURES = {
     "published": "",
     "standard": ", extended with a learned map of stain, texture and context features",
@@ -51,37 +57,70 @@ _FEATURES = {
 }
 
 
-def methods_paragraph(task: Task, recipe: Recipe) -> str:
+def methods_paragraph(task: Task, recipe: Recipe, stainings: Iterable[str] = ()) -> str:
     """A methods paragraph with every parameter, followed by one line for each work cited.
+
+    `stainings` has that of each image of a finished run, to be counted in the text.
 
     >>> "Hidalgo-Gavira" in methods_paragraph("separate", Recipe())
     True
     """
     recipe = recipe.for_task(task)
     sentences = [f"Images were processed with HistoLens {installed_versions()['HistoLens']}."]
+    if recipe.stains.stains == AUTOMATIC:
+        counts = Counter(filter(None, stainings)).most_common()
+        found = f" ({', '.join(f'{name} in {n:,}' for name, n in counts)})" if counts else ""
+        sentences.append(f"The staining of each image was recognised from its colours{found}.")
     if task == "detect":
-        sentences += _detection(recipe.detector or Detector.builtin())
+        sentences.append(_TISSUE_MAP.format("never marked, nor was glass"))
+        if recipe.from_pen:
+            sentences.append(
+                "Regions of interest were the tissue inside pen outlines on the glass."
+            )
+        else:
+            sentences += _detection(recipe.detector or Detector.builtin())
+            sentences += _fixed_colours(recipe.stains)
         if recipe.pixel_size_um:
             sentences.append(f"Unknown pixel sizes were taken as {recipe.pixel_size_um:g} µm.")
     else:
+        if recipe.stains.method == "bayes":
+            sentences.append(_TISSUE_MAP.format("left out of the estimate of the stains"))
         sentences += [*_separation(recipe.stains), _FITTED_TO[recipe.share_fit]]
+        if recipe.share_fit != "none" and task == "separate":
+            sentences.append("An image with another staining than the rest was modelled alone.")
         if recipe.tuned and recipe.tuned.stains != recipe.stains:
             sentences.append("In one image, the user picked the area, background or stains.")
     if reference := recipe.reference:
         vectors = "; ".join(f"{stain.name} {_numbers(stain.vector)}" for stain in reference.stains)
         sentences.append(
-            f"Colours were normalized to a reference by a linear map in optical density "
-            "that matches the colour and amount of each stain and keeps the residual, at strength "
-            f"{recipe.strength:g}. The reference's stain vectors were: {vectors}."
+            f"Colours were normalized to a reference in optical density, at strength "
+            f"{recipe.strength:g}: each stain was given the reference's colour, and its amount was "
+            f"scaled by bounded gains that match {_matched(reference)}. Ink and unscanned areas "
+            f"were not recoloured. The reference's stain vectors were: {vectors}."
         )
     paragraph = " ".join(sentences).replace("\n", " ")
     cited = [full for short, full in _CITATIONS.items() if short in paragraph]
     return "\n".join([paragraph, "", *cited])
 
 
+def _matched(reference: StainModel) -> str:
+    if reference.compartments and has_counterstain(reference.stain_set):
+        return "the mean colours of nuclei and of other tissue"
+    balance = ", without changing their balance in any pixel"
+    is_balanced = len(reference.stains) == 2 and not has_counterstain(reference.stain_set)
+    return f"the mean colour of the tissue that is rich in each stain{balance * is_balanced}"
+
+
+def _names(settings: StainSettings) -> tuple[str, ...]:
+    if settings.stains == AUTOMATIC:
+        return "the first stain", "the second stain"
+    return settings.stain_set.names
+
+
 def _separation(settings: StainSettings) -> Iterator[str]:
-    names = settings.stain_set.names
-    yield f"The stains ({', '.join(names)}) were separated by {_ESTIMATES[settings.method]}."
+    names = _names(settings)
+    listed = "" if settings.stains == AUTOMATIC else f" ({', '.join(names)})"
+    yield f"The stains{listed} were separated by {_ESTIMATES[settings.method]}."
     if settings.method in BAYESIAN_METHODS:
         values = {BETA.symbol: settings.beta} | {
             f"{parameter.symbol} ({name})": value
@@ -95,7 +134,11 @@ def _separation(settings: StainSettings) -> Iterator[str]:
         else:
             others = f"; the others were {rest}" if len(chosen) < len(values) else ""
             yield f"The parameters were {', '.join(chosen)}{others}."
-    for name, vector in zip(names, settings.per_stain("vectors"), strict=True):
+    yield from _fixed_colours(settings)
+
+
+def _fixed_colours(settings: StainSettings) -> Iterator[str]:
+    for name, vector in zip(_names(settings), settings.per_stain("vectors"), strict=True):
         if vector is not None:
             yield f"The vector of {name} was fixed at {_numbers(vector)}."
     if settings.white is not None:

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from histolens import batch, slides
-from histolens.batch.batch_parameters import OPTIONS, PICKS, SHARING, UNUSED_OPTIONS
+from histolens.batch.batch_parameters import FROM_PEN, OPTIONS, PICKS, SHARING, UNUSED_OPTIONS
 from histolens.plugin.controls.basic import button, column
 from histolens.plugin.controls.dialogs import ask_file
 from histolens.plugin.controls.forms import Form
 from histolens.plugin.controls.path_list import PathList
 from histolens.plugin.session import Session
-from histolens.stains.stain_parameters import METHODS
+from histolens.stains.stain_parameters import AUTOMATIC, METHODS
 
 _TABLE_FILTER = "Tables (*.csv *.tsv *.txt *.xlsx)"
 
@@ -53,8 +53,12 @@ def current_recipe(session: Session, options: BatchOptions) -> Callable[[], batc
     """
     settings, slide = session.stains.settings, session.slide
     own = ("area",) if options.values()[PICKS.name] else ("area", "white", "vectors")
+    shared = settings.changed(**dict.fromkeys(own))
+    if any(shared.vectors or ()):
+        # A vector that was picked for DAB must not be taken for eosin in another image.
+        shared = shared.recognised(session.stains.stain_set.name)
     choices = options.values() | {
-        "stains": settings.changed(**dict.fromkeys(own)),
+        "stains": shared,
         "reference": session.reference.value,
         "strength": session.strength.value,
         "detector": session.detector.value,
@@ -88,8 +92,10 @@ def adopt_recipe(session: Session, options: BatchOptions, recipe: batch.Recipe) 
     session.detector.value = recipe.detector
 
 
-def describe_settings(session: Session, task: str) -> str:
+def describe_settings(session: Session, options: BatchOptions, task: str) -> str:
     """What a run would take from the other widgets."""
+    if task == "detect" and options.values()[FROM_PEN.name]:
+        return "The tissue inside pen outlines, with no detector."
     if task == "detect":
         detector = session.detector.value
         kind = "your trained" if detector is not None and detector.is_trained else "the built-in"
@@ -99,4 +105,5 @@ def describe_settings(session: Session, task: str) -> str:
         name = preview.name if preview else "a saved profile"
         return f"Reference: {name}, at strength {session.strength.value:.2g}."
     settings = session.stains.settings
-    return f"{settings.stain_set.name}, {METHODS[settings.method]}, as set in Stain separation."
+    name = "Each image's own stains" if settings.stains == AUTOMATIC else settings.stain_set.name
+    return f"{name}, {METHODS[settings.method]}, as set in Stain separation."

@@ -114,7 +114,7 @@ class BatchWidget(Dock):
             no_inputs or no_reference or ("" if self.out.paths else "Choose an output folder.")
         )
         busy = "Wait for the work under way, or cancel it." * self._runner.busy
-        self._settings.setText(no_reference or describe_settings(self.session, task))
+        self._settings.setText(no_reference or describe_settings(self.session, self.options, task))
         self._suggest.setVisible(task == "normalize")
         self.options.show_for(task, self.session)
         set_available(self._suggest, busy or no_inputs)

@@ -1,9 +1,10 @@
-"""The row at the top of each widget: which image, Open, and its pixel size."""
+"""The row at the top of each widget: which image, Open, its pixel size and its staining."""
 
 from qtpy.QtWidgets import QWidget
 
 from histolens.plugin.controls.basic import button, combo_box, row, set_available, stack, text_label
 from histolens.plugin.controls.dialogs import IMAGE_FILTER, ask_file, ask_pixel_size
+from histolens.plugin.controls.staining_line import StainingLine
 from histolens.plugin.session import Session
 
 
@@ -22,6 +23,8 @@ class ImageChooser(QWidget):
         )
         self.problem = text_label()
         stack(self, row(self.choices, self.pixel_size_button, self.open_button), self.problem)
+        self.staining = StainingLine(session)
+        self.layout().addWidget(self.staining)
         session.choices_changed.connect(self._list_images)
         session.image_changed.connect(self._describe_image)
         self._list_images()

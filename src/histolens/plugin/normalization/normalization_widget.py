@@ -7,6 +7,7 @@ from napari.components import ViewerModel
 
 from histolens import stains
 from histolens.common.errors import HistoLensError
+from histolens.common.progress import Progress
 from histolens.plugin.controls.basic import button, fold, row, set_available
 from histolens.plugin.controls.dialogs import ask_image_path, ask_save_path
 from histolens.plugin.controls.dock import Dock
@@ -20,8 +21,8 @@ from histolens.plugin.jobs import Runner
 from histolens.plugin.live_pictures import LivePictures, Picture
 from histolens.plugin.normalization.reference_chooser import PROFILE_FILTER, ReferenceChooser
 from histolens.slides import Slide, write_image
-from histolens.stains import Normalization
-from histolens.stains.stain_parameters import STRENGTH
+from histolens.stains import Normalization, StainModel
+from histolens.stains.stain_parameters import AUTOMATIC, STRENGTH
 
 NORMALIZED = "normalized"
 
@@ -41,6 +42,8 @@ class NormalizationWidget(Dock):
         self._pictures = LivePictures(session, self)
         self.status.watch(self._pictures.runner)
         self._counter = Runner(self)
+        self._refitter = self.new_runner()
+        self._refitted: tuple[StainModel, StainModel, StainModel] | None = None
         self.reference = ReferenceChooser(self)
         self.reference.chosen.connect(self.normalize)
         self._main = button(
@@ -89,12 +92,37 @@ class NormalizationWidget(Dock):
         self.session.strength.value = strength
         self.normalize()
 
+    def _source(self) -> StainModel | None:
+        """The image's model. Automatic stains follow the reference, which may take another fit."""
+        session, settings = self.session, self.session.stains.settings
+        slide, model, reference = session.slide, session.stains.model, session.reference.value
+        self._refitter.cancel()
+        if slide is None or model is None or reference is None:
+            return model
+        if settings.stains != AUTOMATIC or model.names == reference.names:
+            return model
+        if self._refitted and self._refitted[:2] == (model, reference):
+            return self._refitted[2]
+
+        def fit(progress: Progress) -> StainModel:
+            following = settings.changed(stains=stains.settings_for(reference).stains)
+            return stains.fit_with_settings(slide, following, progress)
+
+        def accept(refitted: StainModel) -> None:
+            self._refitted = model, reference, refitted
+            self._replan()
+
+        self._refitter.submit(fit, accept)
+        return None
+
     def _replan(self) -> None:
-        session = self.session
-        model, reference = session.stains.model, session.reference.value
+        session, survey = self.session, self.session.stains.survey
+        model, reference = self._source(), session.reference.value
         no_reference = "" if reference else "Choose a reference first."
         self._plan, problem, notes = None, session.problem or no_reference, ""
-        if model is not None and reference is not None:
+        if survey and survey.tissue_map.is_photograph:
+            problem = notes = session.stains.notes
+        elif model is not None and reference is not None:
             try:
                 self._plan = stains.plan_normalization(model, reference, session.strength.value)
                 notes = " ".join((*model.warnings, *self._plan.warnings))

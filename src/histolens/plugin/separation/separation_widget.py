@@ -77,7 +77,7 @@ class SeparationWidget(Dock):
         self.session.layers.show_only(*self._roles())
 
     def _roles(self) -> tuple[str, ...]:
-        return stain_roles(len(self._fit.settings.stain_set.names))
+        return stain_roles(len(self._fit.stain_set.names))
 
     def _show_stains(self) -> None:
         if not self._shows_stains():
@@ -92,10 +92,10 @@ class SeparationWidget(Dock):
             self.session.layers.show_only(ORIGINAL)
 
     def _follow_model(self) -> None:
-        model, names = self._fit.model, self._fit.settings.stain_set.names
+        names = self._fit.stain_set.names
         set_available(self._controls, self.session.problem)
         self.method.set_value(self._fit.settings.method)
-        self.notes.warn(" ".join(model.warnings) if model else "")
+        self.notes.warn(self._fit.notes)
         self.notes.setVisible(bool(self.notes.text()))
         roles = self._roles()
         singles = zip(short_names(names), names, roles, strict=True)

@@ -1,5 +1,6 @@
 """Choosing the set of stains, and defining one's own."""
 
+from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
 
@@ -9,20 +10,23 @@ from qtpy.QtWidgets import QDialog, QDialogButtonBox, QLabel, QVBoxLayout, QWidg
 from histolens import stains
 from histolens.common.errors import HistoLensError
 from histolens.plugin.controls.basic import button, combo_box, stack, text_label
-from histolens.plugin.preferences import remember
+from histolens.plugin.preferences import recall, remember
 from histolens.plugin.separation.stain_sliders import MOST_STAINS
-from histolens.plugin.stain_fit import REMEMBERED_STAINS, StainFit
-from histolens.stains.stain_parameters import STAIN_SET_NAMES
+from histolens.plugin.stain_fit import StainFit
+from histolens.stains.stain_parameters import AUTOMATIC, STAIN_SET_NAMES
+
+_LISTED = (AUTOMATIC, *STAIN_SET_NAMES)
+_CUSTOM_KEY = "stains"
 
 
 class StainChoice(QWidget):
-    """H&E, H-DAB, or a custom set."""
+    """Automatic, a named set, or a custom one."""
 
     def __init__(self, fit: StainFit) -> None:
         super().__init__()
         self._fit = fit
         self.box = combo_box()
-        self.box.addItems([*STAIN_SET_NAMES, "Custom…"])
+        self.box.addItems(["Automatic", *STAIN_SET_NAMES, "Custom…"])
         self.box.activated.connect(self._choose)
         self._switch = button("", self._take_suggestion, "This image looks like other stains.")
         stack(self, QLabel("Stains"), self.box, self._switch, across=True)
@@ -36,15 +40,13 @@ class StainChoice(QWidget):
     def _show_choice(self) -> None:
         suggested = self._fit.model.other_stain_set if self._fit.model else None
         self._switch.setText(f"Switch to {suggested}".replace("&", "&&"))
-        self._switch.setVisible(suggested is not None)
+        self._switch.setVisible(suggested in STAIN_SET_NAMES)
         chosen = self._fit.settings.stains
-        self.box.setCurrentIndex(
-            self.box.findText(chosen if isinstance(chosen, str) else "Custom…")
-        )
+        self.box.setCurrentIndex(_LISTED.index(chosen) if chosen in _LISTED else len(_LISTED))
 
     def _choose(self, index: int) -> None:
-        if index < len(STAIN_SET_NAMES):
-            use_stains(self._fit, STAIN_SET_NAMES[index])
+        if index < len(_LISTED):
+            use_stains(self._fit, _LISTED[index])
         else:
             self.dialog = CustomStainsDialog(self._fit, self)
             self.dialog.finished.connect(self._show_choice)
@@ -52,10 +54,17 @@ class StainChoice(QWidget):
 
 
 def use_stains(fit: StainFit, chosen: object) -> None:
-    """Switch to another set of stains, and remember it for the next run."""
+    """Switch to another set of stains."""
     # Macenko's method cannot take three stains, so a new set starts from the default method.
     fit.update(stains=chosen, method="bayes")
-    remember(REMEMBERED_STAINS, fit.settings.model_dump(mode="json")["stains"])
+
+
+def _custom_start(fit: StainFit) -> stains.StainSet:
+    """The custom stains in use, or else those last typed, or else the image's."""
+    if isinstance(fit.settings.stains, str) and (typed := recall(_CUSTOM_KEY, {})):
+        with suppress(HistoLensError):
+            return stains.StainSettings.of(stains=typed).stain_set
+    return fit.stain_set
 
 
 class CustomStainsDialog(QDialog):
@@ -65,7 +74,7 @@ class CustomStainsDialog(QDialog):
         super().__init__(parent)
         self._fit = fit
         self.setWindowTitle("Custom stains")
-        current = fit.settings.stain_set
+        current = _custom_start(fit)
         given = zip_longest(range(1, MOST_STAINS + 1), current.names, current.vectors, fillvalue=())
         self.form = Container(widgets=[_stain_form(*stain) for stain in given])
         self.problem = text_label()
@@ -91,6 +100,7 @@ class CustomStainsDialog(QDialog):
         except HistoLensError as error:
             self.problem.setText(str(error))
         else:
+            remember(_CUSTOM_KEY, self._fit.stain_set.model_dump(mode="json"))
             self.accept()
 
 

@@ -41,7 +41,7 @@ class StainSliders(Form):
 
     def _show_values(self) -> None:
         settings, model = self._fit.settings, self._fit.model
-        names = short_names(settings.stain_set.names)
+        names = short_names(self._fit.stain_set.names)
         bayesian = settings.method in BAYESIAN_METHODS
         set_available(self, "" if bayesian else "This method has no settings.")
         for name in (parameter.name for parameter in SHARED_SETTINGS):

@@ -68,9 +68,9 @@ class StainVectors(QWidget):
 
     def _show_model(self) -> None:
         settings, model = self._fit.settings, self._fit.model
-        names = settings.stain_set.names
+        names, standard = self._fit.stain_set.names, self._fit.stain_set.vectors
         fitted = model is not None and model.names == names
-        vectors = model.vectors if model and fitted else np.array(settings.stain_set.vectors)
+        vectors = model.vectors if model and fitted else np.array(standard)
         for stain, line in enumerate(self.rows):
             for part in line.parts:
                 part.setVisible(stain < len(names))

@@ -2,6 +2,7 @@
 
 import base64
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -10,15 +11,20 @@ import numpy as np
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress, stage
-from histolens.slides import ImageLike, TileOperation, open_image
+from histolens.slides import ImageLike, Slide, TileOperation, open_image
 from histolens.stains.estimate.evidence import as_list, gather_evidence
 from histolens.stains.model import HISTOGRAM_BINS, THUMBNAIL_SIDE, ReferencePreview, StainModel
-from histolens.stains.sets import spoken
+from histolens.stains.sets import H_DAB, H_E, spoken
+from histolens.stains.stain_parameters import AUTOMATIC
 from histolens.stains.stain_settings import StainSettings
 from histolens.tissue.artefacts import find_artefacts, survey_window
 from histolens.tissue.patches import sample_patches
+from histolens.tissue.tissue_map import map_tissue
 
 _MIN_EVIDENCE, _SPARSE = 0.7, 0.1
+_AMPLE_MM2 = 0.5
+"""This much tissue is not sparse, however much glass lies around it."""
+_USUAL_PIXEL_UM = 0.5
 _PREVIEWED_IMAGES = 4
 
 
@@ -36,7 +42,7 @@ def fit_reference(
     evidence = gather_evidence(slides, settings, stage(progress, 0, 0.8))
     model = evidence.fit(settings)
     name = slides[0].name + (f" and {len(slides) - 1} more" if slides[1:] else "")
-    check_reference(model, name)
+    check_fitted_reference(model, slides, settings, name)
     progress(0.8, "Drawing the reference")
     shown = [slide.thumbnail(THUMBNAIL_SIDE) for slide in slides[:_PREVIEWED_IMAGES]]
     thumbnail = shown[0] if len(shown) == 1 else _side_by_side(shown)
@@ -64,8 +70,31 @@ def is_profile(reference: object) -> bool:
     return isinstance(reference, str | os.PathLike) and Path(reference).suffix.lower() == ".json"
 
 
-def check_reference(model: StainModel, name: str = "This image") -> None:
+def tissue_mm2(slide: Slide) -> float:
+    """The area of the tissue. An image that states no pixel size is taken to be at 20×."""
+    return map_tissue(slide).area_px * ((slide.pixel_size_um or _USUAL_PIXEL_UM) / 1000) ** 2
+
+
+def check_fitted_reference(
+    model: StainModel, slides: Sequence[Slide], settings: StainSettings, name: str = "This image"
+) -> None:
+    """`check_reference`, with what only the images and the settings of the fit can tell."""
+    if any(map_tissue(slide).is_photograph for slide in slides):
+        raise HistoLensError(
+            f"{name} cannot be the reference: it looks like a label or a photograph."
+        )
+    if settings.stains == AUTOMATIC and model.stain_set not in (H_E.name, H_DAB.name):
+        raise HistoLensError(
+            f"{name} cannot be the reference: it looks like {model.stain_set}, not H&E or H-DAB. "
+            f"To normalize {model.stain_set} images to it, choose those stains first."
+        )
+    check_reference(model, name, max(map(tissue_mm2, slides)))
+
+
+def check_reference(model: StainModel, name: str = "This image", area_mm2: float = 0) -> None:
     """Refuse a reference that would give other images wrong colours, and say why."""
+    # A model with a preview comes from `fit_reference`, which knew the area.
+    is_sparse = model.tissue_fraction < _SPARSE and area_mm2 < _AMPLE_MM2 and not model.preview
     missing = [spoken(stain.name) for stain in model.stains if stain.typical_density is None]
     if model.other_stain_set:
         reason = f"it looks like {model.other_stain_set}, not {model.stain_set}"
@@ -73,10 +102,7 @@ def check_reference(model: StainModel, name: str = "This image") -> None:
         reason = "it is bare glass or has almost no stained tissue"
     elif missing:
         reason = f"it has little or no {' or '.join(missing)}, and every stain must be present"
-    elif (
-        max(stain.evidence for stain in model.stains) < _MIN_EVIDENCE
-        and model.tissue_fraction < _SPARSE
-    ):
+    elif is_sparse and max(stain.evidence for stain in model.stains) < _MIN_EVIDENCE:
         reason = "its tissue is too sparse and faint to show the colours of its stains"
     else:
         return

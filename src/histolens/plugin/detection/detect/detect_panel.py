@@ -45,6 +45,11 @@ class DetectPanel(QWidget):
             main=True,
         )
         in_view = button("This view", self._detect_view, "Propose ROIs only in what is on screen.")
+        pen = button(
+            "ROIs from pen",
+            self.proposals.from_pen,
+            "Propose the tissue inside the outlines that were drawn on the glass.",
+        )
         region = PickButton(
             session,
             "Click a region",
@@ -52,7 +57,7 @@ class DetectPanel(QWidget):
             "Click tissue to add its region to the ROIs, or an ROI to take that region out.",
             once=False,
         )
-        self._need_an_image = (whole, in_view, region)
+        self._need_an_image = (whole, in_view, pen, region)
         self.learning = QCheckBox("Learn from strokes")
         self.learning.setProperty("tip", "After each stroke, update the proposal on this image.")
         self.learning.toggled.connect(self._set_learning)
@@ -66,7 +71,7 @@ class DetectPanel(QWidget):
         )
         self.tools = LabelTools(session, self._images)
 
-        actions = row(whole, in_view)
+        actions = row(whole, in_view, pen)
         actions.layout().setStretch(0, 1)
         stack(
             self,

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from histolens.annotations import Annotation
     from histolens.rois import Analysis, Detection, Detector, LiveLearner
     from histolens.rois.tiling import OnPartial
+    from histolens.stains import StainSettings
 
 MAX_LIVE_CELLS = 800**2
 """Up to this many cells of a detector's maps, learning keeps up with the strokes."""
@@ -46,18 +47,27 @@ class DetectedArea:
         strokes: Annotation | None,
         progress: Progress,
         on_partial: OnPartial | None = None,
+        stains: StainSettings | None = None,
     ) -> Detection:
         """The ROIs under the detector's present settings, corrected by any `strokes`."""
-        if strokes and self.is_live and (taught := self._learn(detector, strokes, progress)):
+        if (
+            strokes
+            and self.is_live
+            and (taught := self._learn(detector, strokes, progress, stains))
+        ):
             return taught
         if self._analysis is not None:
             return self._analysis.decide(detector.settings)
-        detection = detector.detect(self.slide, self.window, progress, on_partial)
+        detection = detector.detect(self.slide, self.window, progress, on_partial, stains=stains)
         self._analysis = detection.analysis
         return detection
 
     def _learn(
-        self, detector: Detector, strokes: Annotation, progress: Progress
+        self,
+        detector: Detector,
+        strokes: Annotation,
+        progress: Progress,
+        stains: StainSettings | None,
     ) -> Detection | None:
         truth = strokes.truth(self.slide, self.window.at(strokes.downsample))
         if not truth.known.any():
@@ -66,7 +76,9 @@ class DetectedArea:
         if self._taught is not None and np.array_equal(marks, self._taught[0]):
             return self._taught[1].decide(detector.settings)
         if self._learner is None:
-            self._learner = rois.LiveLearner(detector, self.slide, self.window, progress)
+            self._learner = rois.LiveLearner(
+                detector, self.slide, self.window, progress, stains=stains
+            )
         detection = self._learner.update(truth, detector.settings)
         self._taught = marks, detection.analysis
         return detection

@@ -11,6 +11,7 @@ from qtpy.QtCore import QObject, Signal
 
 from histolens.annotations.labels.history import Gesture
 from histolens.annotations.labels.states import State
+from histolens.annotations.pen_rois import NO_OUTLINE, PEN, PenRois, pen_rois
 from histolens.plugin.detection.detect.detected_area import DetectedArea, DetectedAreas
 from histolens.plugin.jobs import Runner
 from histolens.plugin.labels.editor import LabelsEditor
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 ZOOM_IN = "Zoom in for the detector to learn from your strokes."
 PREVIEW = "This is a rough preview. Click Detect ROIs for full detail."
+FROM_PEN = "The tissue inside the pen outline is proposed."
 ONLY_NEARBY = "Only the area around this view was updated."
 STAYS_AS_SAVED = (
     "This image is saved as ground truth, so its labels stay as they are. The Saliency map shows "
@@ -56,6 +58,8 @@ class Proposals(QObject):
         self._areas = DetectedAreas()
         self._slider_moves = Gesture()
         self._postponed: Callable[[], None] | None = None
+        self._is_from_pen = False
+        session.stains.colours_chosen.connect(self._forget_maps)
         self._choice.replaced.connect(self._on_detector_replaced)
         self._choice.adjusted.connect(self._adjust)
         self._editor.edited.connect(self._learn)
@@ -72,6 +76,20 @@ class Proposals(QObject):
             self._areas.asked = DetectedArea(slide, window or slide.window(), detector)
             self._submit(self._areas.asked, Gesture())
 
+    def from_pen(self) -> None:
+        """Propose the tissue inside pen outlines, as one undoable step."""
+        self._forget()
+        if (slide := self._session.slide) is not None:
+            self.runner.submit(lambda _: pen_rois(slide), self._on_outlined)
+
+    def _on_outlined(self, found: PenRois) -> None:
+        if not found.mask.any():
+            self.noted.emit(NO_OUTLINE)
+            return
+        self._is_from_pen = self._propose(found, PEN, Gesture())
+        document = self._editor.document
+        self.noted.emit(STAYS_AS_SAVED if document and document.is_settled else FROM_PEN)
+
     def _adjust(self) -> None:
         slide, detector = self._session.slide, self._choice.value
         if slide is not None and detector is not None:
@@ -81,7 +99,8 @@ class Proposals(QObject):
 
     def _learn(self) -> None:
         slide, detector, strokes = self._session.slide, self._choice.value, self._strokes()
-        if slide is None or detector is None or strokes is None:
+        # Correcting a pen outline must not bring in the detector's proposal instead.
+        if slide is None or detector is None or strokes is None or self._is_from_pen:
             return
         # Someone who only draws ROIs, and has never asked for a proposal, does not get one.
         if self._areas.asked or strokes.snapshot.keys_with({State.NOT_ROI, State.PROPOSED}):
@@ -101,14 +120,19 @@ class Proposals(QObject):
         """Detect in `area`. Without a gesture, the result joins the last stroke's undo step."""
         detector, strokes = self._choice.value, self._strokes()
         assert detector is not None
+        stains_of, self._is_from_pen = self._session.stains.settings_for_job(), False
         show_tile = self.runner.relay(lambda *tile: self._propose(_Tile(*tile), "", gesture))
         self.runner.submit(
-            lambda progress: area.detect(detector, strokes, progress, show_tile),
+            lambda progress: area.detect(
+                detector, strokes, progress, show_tile, stains_of(area.slide)
+            ),
             partial(self._on_detected, area, gesture),
             interrupt=False,
         )
 
-    def _propose(self, found: _Tile | Detection, detector: str, gesture: Gesture | None) -> bool:
+    def _propose(
+        self, found: _Tile | PenRois | Detection, detector: str, gesture: Gesture | None
+    ) -> bool:
         """False if the stroke that it learned from has been undone in the meantime."""
         annotation = self._editor.annotation
         if annotation is None or (gesture is None and annotation.history.can_redo):
@@ -142,6 +166,10 @@ class Proposals(QObject):
             self._postponed()
 
     def _forget(self) -> None:
+        self._postponed, self._is_from_pen = None, False
+        self._forget_maps()
+
+    def _forget_maps(self) -> None:
         self.runner.cancel()
-        self.detection = self._postponed = None
+        self.detection = None
         self._areas, self._slider_moves = DetectedAreas(), Gesture()

@@ -18,6 +18,7 @@ from histolens.slides import Slide, Window
 if TYPE_CHECKING:
     from histolens.annotations.project.document import Document
     from histolens.rois import Detection, Detector
+    from histolens.stains import StainSettings
 
 _REACH_CELLS = 128
 """Where there is no detection yet, regions are formed this far around the click."""
@@ -39,18 +40,25 @@ class RegionClicks(QObject):
         if annotation is None or detector is None:
             return
         state = State.NOT_ROI if annotation.roi(pixel).item() else State.ROI
+        stains_of = self._session.stains.settings_for_job()
 
         def mark(document: Document, progress: Progress) -> bool:
-            region = _region(document.slide, detector, found, pixel, progress)
+            slide = document.slide
+            region = _region(slide, stains_of(slide), detector, found, pixel, progress)
             return document.annotation.mark(*region, state)
 
         self._editor.edit_in_background(self.writes, mark)
 
 
 def _region(
-    slide: Slide, detector: Detector, found: Detection | None, pixel: Window, progress: Progress
+    slide: Slide,
+    stains: StainSettings,
+    detector: Detector,
+    found: Detection | None,
+    pixel: Window,
+    progress: Progress,
 ) -> tuple[Window, np.ndarray]:
     if not (found and found.analysis.exact and pixel.clipped(found.window).size):
         around = pixel.padded(round(_REACH_CELLS * detector.grid(slide)))
-        found = detector.detect(slide, around, progress)
+        found = detector.detect(slide, around, progress, stains=stains)
     return found.region_at(pixel.top, pixel.left)

@@ -83,17 +83,17 @@ class MeasurementsPanel(QWidget):
         if slide is None or self._editor.annotation is None:
             return
         annotation = self._editor.annotation.copy()
-        model, settings = self._session.stains.model, self._session.stains.settings
+        model, settings_of = self._session.stains.model, self._session.stains.settings_for_job()
         known, detector = self._detection, self._session.detector.value
         threshold = round(self.threshold.value(), 3)
 
         def job(progress: Progress) -> Measurements:
             from histolens.annotations.measure.measurements import measure_rois
 
-            detection = known
+            detection, settings = known, settings_of(slide)
             if detection is None and slide.is_field:
                 chosen = detector or rois.Detector.builtin()
-                detection = chosen.detect(slide, progress=stage(progress, 0, 0))
+                detection = chosen.detect(slide, progress=stage(progress, 0, 0), stains=settings)
             stains = model or fit_with_settings(slide, settings)
             return measure_rois(
                 slide, annotation, stains, detection, threshold=threshold, progress=progress
@@ -115,7 +115,9 @@ class MeasurementsPanel(QWidget):
         self.table.show_table(measurements)
         self.table.show_stain(self.stain.currentIndex())
         if len(measurements):
-            self.status.say(f"{counted(len(measurements), 'ROI')}. Click a row to go to it.")
+            model = self._session.stains.model
+            doubt = f" {self._session.stains.notes}" if model and model.other_stain_set else ""
+            self.status.say(f"{counted(len(measurements), 'ROI')}. Click a row to go to it.{doubt}")
         else:
             self.status.say("There are no ROIs yet. Detect, draw or import some.")
         self._refresh()
