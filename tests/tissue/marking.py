@@ -1,7 +1,12 @@
 """Folds and pen outlines with known places, drawn otherwise than in training."""
 
+from functools import cache
+
 import cv2
 import numpy as np
+
+from histolens import map_tissue
+from histolens.slides.phantom import he_phantom
 
 
 def dice(first, second):
@@ -30,3 +35,11 @@ def with_outline(rgb, mask, colour, style, width=9):
             cv2.circle(cover, point, width // 2 + (style == "dotted"), 255, -1)
     soft = cv2.GaussianBlur(cover, (0, 0), 1)[..., None] / 255
     return np.rint(rgb * (np.array(colour) / 255) ** soft).astype(np.uint8)
+
+
+@cache
+def circled_overview():
+    """A section at low power with a green outline, and the tissue inside it."""
+    rgb = cv2.resize(he_phantom((1152, 1536)).image, (576, 432), interpolation=cv2.INTER_AREA)
+    inside = cv2.circle(np.zeros(rgb.shape[:2], np.uint8), (290, 220), 130, 1, -1) > 0
+    return with_outline(rgb, inside, (20, 90, 50), "whole"), inside & map_tissue(rgb).tissue
