@@ -123,7 +123,7 @@ def test_options_follow_the_task_and_reach_the_recipe(user, widget, tmp_path):
     controls = widget.options.controls
     user.choose(widget.task, "detect")
     shown = [name for name, control in controls.items() if not control.isHidden()]
-    assert shown == ["pixel_size_um", "memory"]
+    assert shown == ["from_pen", "pixel_size_um", "memory"]
     user.choose(widget.task, "separate")
     user.choose(controls["densities"], False)
     user.choose(controls["field_format"], "jpeg")

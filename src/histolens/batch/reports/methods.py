@@ -71,6 +71,7 @@ def methods_paragraph(task: Task, recipe: Recipe, stainings: Iterable[str] = ())
         counts = Counter(filter(None, stainings)).most_common()
         found = f" ({', '.join(f'{name} in {n:,}' for name, n in counts)})" if counts else ""
         sentences.append(f"The staining of each image was recognised from its colours{found}.")
+        sentences.append("Where the colours did not tell, it was taken to be H&E.")
     if task == "detect":
         sentences.append(_TISSUE_MAP.format("never marked, nor was glass"))
         if recipe.from_pen:

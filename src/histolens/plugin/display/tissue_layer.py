@@ -18,7 +18,7 @@ LEGEND = {
     "Tissue": (86, 180, 233),
     "Ink": (213, 94, 0),
     "Folds": (240, 228, 66),
-    "Unscanned": (70, 70, 70),
+    "Unscanned": (120, 120, 120),
 }
 """In the order of `Kind`. The colours are Okabe and Ito's, and differ in lightness too."""
 

@@ -58,7 +58,6 @@ class Proposals(QObject):
         self._areas = DetectedAreas()
         self._slider_moves = Gesture()
         self._postponed: Callable[[], None] | None = None
-        self._is_from_pen = False
         session.stains.colours_chosen.connect(self._forget_maps)
         self._choice.replaced.connect(self._on_detector_replaced)
         self._choice.adjusted.connect(self._adjust)
@@ -86,7 +85,7 @@ class Proposals(QObject):
         if not found.mask.any():
             self.noted.emit(NO_OUTLINE)
             return
-        self._is_from_pen = self._propose(found, PEN, Gesture())
+        self._propose(found, PEN, Gesture())
         document = self._editor.document
         self.noted.emit(STAYS_AS_SAVED if document and document.is_settled else FROM_PEN)
 
@@ -99,8 +98,11 @@ class Proposals(QObject):
 
     def _learn(self) -> None:
         slide, detector, strokes = self._session.slide, self._choice.value, self._strokes()
-        # Correcting a pen outline must not bring in the detector's proposal instead.
-        if slide is None or detector is None or strokes is None or self._is_from_pen:
+        if slide is None or detector is None or strokes is None:
+            return
+        # Correcting ROIs from pen, also on a later day, must not bring in the detector's instead.
+        is_from_pen = any(stamp.source == PEN for stamp in strokes.stamps.all())
+        if is_from_pen and not (self._areas.asked or self.detection):
             return
         # Someone who only draws ROIs, and has never asked for a proposal, does not get one.
         if self._areas.asked or strokes.snapshot.keys_with({State.NOT_ROI, State.PROPOSED}):
@@ -120,7 +122,7 @@ class Proposals(QObject):
         """Detect in `area`. Without a gesture, the result joins the last stroke's undo step."""
         detector, strokes = self._choice.value, self._strokes()
         assert detector is not None
-        stains_of, self._is_from_pen = self._session.stains.settings_for_job(), False
+        stains_of = self._session.stains.settings_for_job()
         show_tile = self.runner.relay(lambda *tile: self._propose(_Tile(*tile), "", gesture))
         self.runner.submit(
             lambda progress: area.detect(
@@ -166,7 +168,7 @@ class Proposals(QObject):
             self._postponed()
 
     def _forget(self) -> None:
-        self._postponed, self._is_from_pen = None, False
+        self._postponed = None
         self._forget_maps()
 
     def _forget_maps(self) -> None:
