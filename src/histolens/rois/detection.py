@@ -29,6 +29,7 @@ class Analysis:
     """The area, on the grid of its masks."""
     image_shape: tuple[int, int]
     detector_identity: str
+    classes: tuple[str, ...]
     warnings: tuple[str, ...] = ()
 
     @property
@@ -49,7 +50,7 @@ class Analysis:
         margin = self.decider.margin(saliency, settings)
         window = self.mask_window if self.exact else self.window
         mask = regrid(margin, self.decider.maps.window, window) > 0
-        return Detection(mask, window, SaliencyMaps(self, settings, saliency))
+        return Detection(mask.view(np.uint8), window, SaliencyMaps(self, settings, saliency))
 
 
 @dataclass(frozen=True)
@@ -97,11 +98,21 @@ class Detection:
     The maps have the size of the mask, except on a whole slide, where they are those of `small`.
     """
 
-    mask: np.ndarray
-    """Boolean."""
+    labels: np.ndarray
+    """uint8: 0 is none of the classes, and k is `classes[k - 1]`."""
     window: Window
     """The area and grid of the mask. For a field, that is full resolution."""
     small: SaliencyMaps
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        """Boolean: the pixel has a class."""
+        return self.labels > 0
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The names of the labels from 1."""
+        return self.analysis.classes
 
     @property
     def analysis(self) -> Analysis:

@@ -21,7 +21,7 @@ from histolens.rois.learned_map import feature_sources, learned_map, measure
 from histolens.rois.map_grids import CELL
 from histolens.rois.metrics import HeldOut
 from histolens.rois.network import Network
-from histolens.rois.roi_parameters import LEARNED, check_features
+from histolens.rois.roi_parameters import LEARNED, ONE_CLASS, check_features
 from histolens.rois.tiling import OnPartial, Tiling
 from histolens.slides import ImageLike, Slide, Window, open_image
 from histolens.slides.pixel_size import PIXEL_SIZE
@@ -41,6 +41,7 @@ class Detector(Stored):
     VERSION: ClassVar[int] = 2
 
     features: str
+    classes: tuple[str, ...] = ONE_CLASS
     settings: DetectionSettings
     pixel_size_um: float | None = Field(default=None, ge=PIXEL_SIZE.low, le=PIXEL_SIZE.high)
     """That of the training images, if it was known."""
@@ -155,6 +156,7 @@ class Detector(Stored):
             learned,
             area,
             self.identity,
+            self.classes,
             self._warnings(detector_input),
         )
 

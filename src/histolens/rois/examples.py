@@ -10,20 +10,31 @@ import numpy as np
 
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
+from histolens.rois.roi_parameters import ONE_CLASS
 from histolens.slides import ImageLike, Slide, Window, open_image
 
 
 @dataclass(frozen=True)
 class GroundTruth:
-    """The ROI mask of one field, or of one area of a slide, and where it is known."""
+    """The classes in one field, or in one area of a slide, and where they are known."""
 
     slide: Slide
     window: Window
-    """The area and grid of the two masks."""
-    roi: np.ndarray
-    """Boolean: the pixel is ROI. It means nothing where `known` is false."""
+    """The area and grid of the two arrays."""
+    labels: np.ndarray
+    """uint8: 0 is none of the classes, and k is `classes[k - 1]`. A boolean mask is class 1."""
     known: np.ndarray
-    """Boolean: the user has marked or reviewed the pixel."""
+    """Boolean: the user has marked or reviewed the pixel. Elsewhere `labels` means nothing."""
+    unknown_classes: tuple[int, ...] = ()
+    """Those added after the area was finished. A 0 does not say that they are absent."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "labels", self.labels.astype(np.uint8, copy=False))
+
+    @property
+    def roi(self) -> np.ndarray:
+        """Boolean: the pixel has a class."""
+        return self.labels > 0
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,8 @@ class Example:
     """False for strokes alone. They lie where a detector errs, so they train but never test."""
     image: PathLike | None = None
     """What a table of groups calls its image, if not `name`. The areas of a slide share it."""
+    classes: tuple[str, ...] = ONE_CLASS
+    """The names of its labels, which all examples of a training share."""
 
     @property
     def patient_key(self) -> str:

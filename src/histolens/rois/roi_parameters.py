@@ -65,6 +65,9 @@ MAIN_SETTINGS = (THRESHOLD, REGION_SIZE)
 ADVANCED_SETTINGS = (SMOOTHING, REGION_WEIGHT)
 SETTINGS = (*MAIN_SETTINGS, *ADVANCED_SETTINGS, REGION_SCALE, REGION_BLUR)
 
+ONE_CLASS = ("ROI",)
+"""The classes of someone who has named none."""
+
 LEARNED = "learned"
 WEIGHTS = {
     name: Parameter(name, name.capitalize(), f"How much it counts that {meaning}.", 0, 1)

@@ -25,7 +25,7 @@ TILE = 640
 MAX_OVERVIEW_CELLS = 1280**2
 
 OnPartial: TypeAlias = Callable[[Window, np.ndarray], None]
-"""Called with each finished part of the mask of a large area."""
+"""Called with each finished part of the labels of a large area."""
 LearnedMap: TypeAlias = Callable[[DetectorInput, Window, Progress], np.ndarray]
 
 _WIDEST_HALO, _LEARNED_HALO = 192, 48
@@ -40,6 +40,7 @@ class Tiling:
     area: Window
     """At full resolution."""
     identity: str
+    classes: tuple[str, ...]
     warnings: tuple[str, ...]
 
     @property
@@ -82,17 +83,18 @@ class Tiling:
         if not self.is_large:
             return self.analyze(progress, halo).decide(settings)
         overview, window = self._blank(self.cells), self._mask_window()
-        mask = np.zeros(window.shape, bool)
+        labels = np.zeros(window.shape, np.uint8)
         for tile, step in self._tiles(self.cells, progress):
             maps = self._maps(self._padded(tile, halo), step, tile)
             decider = Decider(maps, self.bottom_up.means)
             margin = decider.margin(decider.saliency(settings), settings)
             part = tile.at(window.downsample).clipped(window)
-            mask[part.slices_in(window)] = found = regrid(margin, maps.window, part) > 0
+            found = (regrid(margin, maps.window, part) > 0).view(np.uint8)
+            labels[part.slices_in(window)] = found
             overview.paste(maps.cropped(tile))
             if on_partial:
                 on_partial(part, found)
-        return replace(self._analysis(overview).decide(settings), mask=mask, window=window)
+        return replace(self._analysis(overview).decide(settings), labels=labels, window=window)
 
     def _maps(self, cells: Window, progress: Progress, core: Window | None = None) -> Maps:
         progress(0, "Detecting ROIs")
@@ -151,5 +153,6 @@ class Tiling:
             self._mask_window(),
             self.detector_input.slide.shape,
             self.identity,
+            self.classes,
             self.warnings,
         )

@@ -26,7 +26,7 @@ def test_a_few_strokes_teach_the_opposite_of_the_detector(features):
     stroma = Field(FIELD.image, section & ~FIELD.roi, np.ones_like(FIELD.roi))
 
     def propose(strokes):
-        return learner.update(replace(NOTHING, roi=stroma.roi, known=strokes)).mask
+        return learner.update(replace(NOTHING, labels=stroma.roi, known=strokes)).mask
 
     assert strokes_needed(stroma, propose, learner.update(NOTHING).mask, most=20) <= 10
 

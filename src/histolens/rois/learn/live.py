@@ -55,8 +55,13 @@ class LiveLearner:
             tiling.detector_input, self._patches, stage(progress, 0.5, 1)
         )
 
-    def update(self, truth: GroundTruth, settings: DetectionSettings | None = None) -> Detection:
-        """The proposal, given all that is marked so far."""
+    def update(
+        self,
+        truth: GroundTruth,
+        settings: DetectionSettings | None = None,
+        classes: tuple[str, ...] | None = None,
+    ) -> Detection:
+        """The proposal, given all that is marked so far. `classes` names the labels of `truth`."""
         settings = settings or self._detector.settings
         roi, other = class_shares(truth, self._patches)
         if np.array_equal(roi, other):
