@@ -125,7 +125,10 @@ def test_the_whole_loop(viewer, session, user, tmp_path):
     # The plot shows the lowest energy so far, so measure the saved settings on the held-out crops.
     crops, untuned, _ = tune_weights.call_args.args
     at_start, at_end = (
-        sum(crop.costs.villegas_marichal(crop.decider.marked(settings)) for crop in crops)
+        sum(
+            crop.costs[0].villegas_marichal(crop.decider.decide(settings).labels())
+            for crop in crops
+        )
         for settings in (untuned, project.detector().settings)
     )
     assert weights[0] == pytest.approx(at_start / len(crops))

@@ -40,6 +40,24 @@ def load_fields(name, step=1):
     return fields
 
 
+def load_classes(name):
+    """Fields whose `roi` holds labels, and the names of their classes."""
+    folder = DATA / "classes" / name
+    with (folder / "classes.csv").open(newline="") as file:
+        names = {int(row["value"]): row["name"] for row in csv.DictReader(file)}
+    names = {value: name for value, name in names.items() if name not in ("background", "ignore")}
+    numbers = np.zeros(256, np.uint8)
+    numbers[list(names)] = range(1, len(names) + 1)
+    fields = []
+    with (folder / "index.csv").open(newline="") as index:
+        for row in csv.DictReader(index):
+            image = folder / "images" / row["file"]
+            values = read_mask_image(folder / "masks" / f"{image.stem}.png")
+            group = None if row["group"] == "unknown" else row["group"]
+            fields.append(Field(open_image(image).read(), numbers[values], values != 255, group))
+    return fields, tuple(names.values())
+
+
 def columns(fields):
     """The images, masks, reviewed areas and groups, as training takes them."""
     return [

@@ -5,7 +5,7 @@ from histolens import HistoLensError, Window, open_image
 from histolens.rois import Detector, mean_uncertainty, tiling
 from histolens.rois.attention import bottom_up
 from histolens.slides import slide as slide_module
-from tests.rois.detectors import dice, phantom, trained
+from tests.rois.detectors import dice, phantom, trained, trained_on_classes
 
 
 def blended():
@@ -17,6 +17,7 @@ DETECTORS = {
     "built-in": Detector.builtin,
     "published": lambda: Detector.builtin("published"),
     "trained": blended,
+    "classes": trained_on_classes,
 }
 every_detector = pytest.mark.parametrize("make", DETECTORS.values(), ids=DETECTORS)
 
@@ -45,12 +46,12 @@ def test_tiles_agree_with_the_whole(make, image, as_slide):
     as_slide()
     parts = []
     tiled = make().detect(image, on_partial=lambda window, mask: parts.append((window, mask)))
-    assert (tiled.mask == whole.mask).mean() >= 0.999
-    assert 0.05 < whole.mask.mean() < 0.5
-    assembled = np.zeros_like(tiled.mask)
+    assert (tiled.labels == whole.labels).mean() >= 0.999
+    assert 0.05 < (whole.labels == 1).mean() < 0.5
+    assembled = np.zeros_like(tiled.labels)
     for window, mask in parts:
         assembled[window.slices] = mask
-    assert np.array_equal(assembled, tiled.mask)
+    assert np.array_equal(assembled, tiled.labels)
     assert 1 < len(parts) < 5, "tiles of bare glass are skipped"
 
 
@@ -68,7 +69,7 @@ def test_a_window_agrees_with_the_whole(make, image):
     window = Window(101, 703, 460, 1111)
     part = make().detect(image, window)
     assert (part.window, part.image_shape) == (window, image.shape[:2])
-    assert (part.mask == make().detect(image).mask[window.slices]).mean() >= 0.999
+    assert (part.labels == make().detect(image).labels[window.slices]).mean() >= 0.999
 
 
 def test_a_window_outside_the_image_is_refused(image):

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from histolens.common.errors import HistoLensError
-from histolens.rois.decision import Decider
+from histolens.rois.decision import Decider, Decision
 from histolens.rois.detection_settings import DetectionSettings
-from histolens.rois.map_grids import CELL, regrid
+from histolens.rois.map_grids import CELL, present_labels, regrid
 from histolens.slides import Window
 from histolens.slides.geometry import cells_under, resampled_mask
 
@@ -29,7 +29,6 @@ class Analysis:
     """The area, on the grid of its masks."""
     image_shape: tuple[int, int]
     detector_identity: str
-    classes: tuple[str, ...]
     warnings: tuple[str, ...] = ()
 
     @property
@@ -46,11 +45,9 @@ class Analysis:
         """The ROIs under `settings`. Unless `exact`, they are a preview at the overview's size."""
         if absent := settings.weights.keys() - self.decider.maps.values.keys():
             raise HistoLensError(f"This detector has no {min(absent)} map to give a weight to.")
-        saliency = self.decider.saliency(settings)
-        margin = self.decider.margin(saliency, settings)
+        decision = self.decider.decide(settings)
         window = self.mask_window if self.exact else self.window
-        mask = regrid(margin, self.decider.maps.window, window) > 0
-        return Detection(mask.view(np.uint8), window, SaliencyMaps(self, settings, saliency))
+        return Detection(decision.labels(window), window, SaliencyMaps(self, settings, decision))
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class SaliencyMaps:
 
     analysis: Analysis
     settings: DetectionSettings
-    padded_saliency: np.ndarray
+    decision: Decision
 
     @property
     def window(self) -> Window:
@@ -74,7 +71,7 @@ class SaliencyMaps:
     @property
     def saliency(self) -> np.ndarray:
         """What the threshold applies to, from 0 to 1."""
-        return self._crop(self.padded_saliency)
+        return self._crop(self.decision.saliency)
 
     @property
     def regions(self) -> np.ndarray:
@@ -83,8 +80,11 @@ class SaliencyMaps:
 
     @cached_property
     def uncertainty(self) -> np.ndarray:
-        """1 where saliency is at the threshold, so that a stroke would teach the most."""
-        doubt = np.exp(-np.square((self.saliency - self.settings.threshold) / _DOUBT))
+        """1 where saliency is at the threshold or two classes tie: there a stroke teaches most."""
+        distance = self.saliency - self.settings.threshold
+        if self.decision.lead is not None:
+            distance = np.minimum(distance, self._crop(self.decision.lead) / 2)
+        doubt = np.exp(-np.square(distance / _DOUBT))
         return doubt * self._crop(self.analysis.decider.maps.eligible)
 
     def _crop(self, values: np.ndarray) -> np.ndarray:
@@ -112,7 +112,7 @@ class Detection:
     @property
     def classes(self) -> tuple[str, ...]:
         """The names of the labels from 1."""
-        return self.analysis.classes
+        return self.analysis.decider.classes
 
     @property
     def analysis(self) -> Analysis:
@@ -176,10 +176,12 @@ class Detection:
 
     def ranked(self) -> list[Window]:
         """The full-resolution bounds of each ROI, ordered by area times mean saliency."""
-        outlines, links = cv2.findContours(
-            self.mask.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE
-        )
-        rois = [outline for at, outline in enumerate(outlines) if links[0, at, 3] < 0]
+        rois = []
+        for number in present_labels(self.labels):
+            outlines, links = cv2.findContours(
+                (self.labels == number).view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE
+            )
+            rois += [outline for at, outline in enumerate(outlines) if links[0, at, 3] < 0]
         rois.sort(key=self._total_saliency, reverse=True)
         return [_bounds(outline, self.window).at(1.0) for outline in rois]
 

@@ -21,7 +21,7 @@ from histolens.rois.learned_map import feature_sources, learned_map, measure
 from histolens.rois.map_grids import CELL
 from histolens.rois.metrics import HeldOut
 from histolens.rois.network import Network
-from histolens.rois.roi_parameters import LEARNED, ONE_CLASS, check_features
+from histolens.rois.roi_parameters import LEARNED, ONE_CLASS, check_classes, check_features
 from histolens.rois.tiling import OnPartial, Tiling
 from histolens.slides import ImageLike, Slide, Window, open_image
 from histolens.slides.pixel_size import PIXEL_SIZE
@@ -65,6 +65,11 @@ class Detector(Stored):
     @model_validator(mode="after")
     def _check(self) -> Self:
         check_features(self.features)
+        check_classes(self.classes)
+        if any(network.outputs != len(self.classes) for network in self.networks):
+            raise ValueError("its networks do not match its classes")
+        if len(self.classes) > 1 and not self.is_trained:
+            raise ValueError("a built-in detector has one class")
         if (self.model is not None) != (self.features == "deep" and self.is_trained):
             raise ValueError("a trained deep detector, and no other, names its pretrained model")
         if len(self.networks) != len(feature_sources(self.features, self.model)) * self.is_trained:
@@ -117,7 +122,7 @@ class Detector(Stored):
     ) -> Detection:
         """The ROIs of a field or a slide, or of the part in `window`.
 
-        The mask of a field is boolean (rows, columns). That of a whole slide is on the coarser
+        The labels of a field are uint8 (rows, columns). Those of a whole slide are on the coarser
         grid of `Detection.window`, and `on_partial` gets each part as it is finished. Without
         `stains`, the staining is recognised and fitted.
 
@@ -169,7 +174,7 @@ class Detector(Stored):
         self, detector_input: DetectorInput, cells: Window, progress: Progress
     ) -> np.ndarray:
         if not self.is_trained:
-            return cellularity(detector_input, cells)
+            return cellularity(detector_input, cells)[None]
         measured = measure(
             feature_sources(self.features, self.model), detector_input, cells, progress
         )

@@ -10,8 +10,23 @@ import numpy as np
 
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
-from histolens.rois.roi_parameters import ONE_CLASS
+from histolens.rois.map_grids import regrid_planes
+from histolens.rois.roi_parameters import ONE_CLASS, check_classes
 from histolens.slides import ImageLike, Slide, Window, open_image
+from histolens.slides.geometry import resampled_labels, resampled_mask
+
+
+@dataclass(frozen=True)
+class Outlines:
+    """The arrays of a `GroundTruth`, which can be kept without keeping its image in memory."""
+
+    labels: np.ndarray
+    known: np.ndarray
+    unknown_classes: tuple[int, ...] = ()
+
+    def known_for(self, number: int) -> np.ndarray:
+        """Boolean: it is known whether the pixel has this class."""
+        return self.known & (self.labels > 0) if number in self.unknown_classes else self.known
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,18 @@ class GroundTruth:
     def roi(self) -> np.ndarray:
         """Boolean: the pixel has a class."""
         return self.labels > 0
+
+    @property
+    def outlines(self) -> Outlines:
+        """The same without the image."""
+        return Outlines(self.labels, self.known, self.unknown_classes)
+
+    def shares(self, window: Window, classes: int) -> np.ndarray:
+        """How much of each cell of `window` is known to have each label: (1 + classes, ...)."""
+        near = window.at(self.window.downsample).padded(1)
+        known = resampled_mask(self.known, self.window, near)
+        labels = resampled_labels(self.labels, self.window, near)
+        return regrid_planes((known & (labels == at) for at in range(classes + 1)), near, window)
 
 
 @dataclass(frozen=True)
@@ -64,8 +91,13 @@ def examples_from_arrays(
     masks: Sequence[np.ndarray],
     reviewed: Sequence[np.ndarray | None] | None = None,
     groups: Sequence[object] | None = None,
+    classes: Sequence[str] | None = None,
 ) -> list[Example]:
-    """One example for each image. Nothing is read until it is loaded."""
+    """One example for each image. Nothing is read until it is loaded.
+
+    With `classes`, masks hold 0 for none of them and k for `classes[k - 1]`.
+    """
+    names = ONE_CLASS if classes is None else check_classes(classes)
     if isinstance(images, str) or not hasattr(images, "__len__") or getattr(images, "ndim", 4) == 3:
         raise HistoLensError("Give a list of images and a list of masks, even for one image.")
     for name, values in {"masks": masks, "reviewed": reviewed, "groups": groups}.items():
@@ -74,8 +106,9 @@ def examples_from_arrays(
     return [
         Example(
             f"image {at + 1}",
-            partial(_load, images, masks, reviewed, at),
+            partial(_load, images, masks, reviewed, len(names), at),
             None if groups is None or groups[at] is None else str(groups[at]),
+            classes=names,
         )
         for at in range(len(images))
     ]
@@ -85,28 +118,55 @@ def _load(
     images: Sequence[ImageLike],
     masks: Sequence[np.ndarray],
     reviewed: Sequence[np.ndarray | None] | None,
+    classes: int,
     at: int,
 ) -> GroundTruth:
     slide = open_image(images[at])
-    roi = _checked(masks[at], slide, f"Mask {at + 1}")
     marks = None if reviewed is None else reviewed[at]
-    known = (
-        np.ones_like(roi) if marks is None else _checked(marks, slide, f"Reviewed area {at + 1}")
-    )
-    return GroundTruth(slide, slide.window(), roi, known)
+    known = np.ones(slide.shape, bool)
+    if marks is not None:
+        name = f"Reviewed area {at + 1}"
+        known = _yes_or_no(_sized(marks, slide, name), name)
+    name = f"Mask {at + 1}"
+    mask = np.where(known, _sized(masks[at], slide, name), False)
+    labels = _yes_or_no(mask, name) if classes == 1 else _numbers(mask, name, 0, classes)
+    return GroundTruth(slide, slide.window(), labels, known)
 
 
-def _checked(mask: np.ndarray, slide: Slide, name: str) -> np.ndarray:
+def _sized(mask: np.ndarray, slide: Slide, name: str) -> np.ndarray:
     values = np.asarray(mask)
     if values.shape != slide.shape:
         raise HistoLensError(f"{name} has the shape {values.shape}, but its image {slide.shape}.")
-    if values.dtype == bool:
-        return values
+    if values.dtype.kind not in "biuf":
+        raise HistoLensError(f"{name} must hold booleans or whole numbers, not {values.dtype}.")
+    return values
+
+
+def _yes_or_no(values: np.ndarray, name: str) -> np.ndarray:
     # A third value may be "ignore" or another object, and a guess would train on the wrong thing.
     marked = values != 0
-    if values.dtype.kind not in "iuf" or (values[marked] != values.max()).any():
-        raise HistoLensError(f"{name} has values other than yes and no. Give it as booleans.")
+    if (values[marked] != values.max()).any():
+        raise HistoLensError(
+            f"{name} has values other than yes and no. Give it as booleans, or name the classes."
+        )
     return marked
+
+
+def _numbers(values: np.ndarray, name: str, low: int, high: int) -> np.ndarray:
+    if (wrong := ~np.isin(values, range(low, high + 1))).any():
+        raise HistoLensError(
+            f"{name} has the value {values[wrong][0]}, but with {high} classes it may hold only "
+            f"{low} to {high}."
+        )
+    return values
+
+
+def shared_classes(examples: Sequence[Example]) -> tuple[str, ...]:
+    """The classes of all the examples, or an error if they differ."""
+    for example in examples:
+        if example.classes != examples[0].classes:
+            raise HistoLensError(f"{example.name} and {examples[0].name} have different classes.")
+    return check_classes(examples[0].classes)
 
 
 MAX_FOLDS = 11

@@ -10,8 +10,8 @@ from histolens.common.progress import Progress, stage
 from histolens.rois.detector_input import DetectorInput
 from histolens.rois.features.pretrained import deep_features
 from histolens.rois.features.standard import Features, standard_features
-from histolens.rois.map_grids import regrid
-from histolens.rois.network import Network, sigmoid
+from histolens.rois.map_grids import regrid_planes
+from histolens.rois.network import Network, probabilities
 from histolens.slides import Window
 
 DEEP_PATCHES = (14, 28)
@@ -43,9 +43,9 @@ def measure(
 def learned_map(
     networks: Sequence[Network], measured: Iterable[Features], cells: Window
 ) -> np.ndarray:
-    """The probability of ROI, from the mean log odds of the networks."""
+    """The probabilities (classes, rows, columns), from the mean log odds of the networks."""
     logits = [
-        regrid(network.logits(features), features.window, cells)
+        regrid_planes(network.logits(features), features.window, cells)
         for network, features in zip(networks, measured, strict=True)
     ]
-    return sigmoid(np.average(logits, axis=0, weights=np.array(VOTES[: len(logits)], "f4")))
+    return probabilities(np.average(logits, axis=0, weights=np.array(VOTES[: len(logits)], "f4")))

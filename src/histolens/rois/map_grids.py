@@ -1,6 +1,7 @@
 """The grids that a detector works on, and moving arrays between grids."""
 
 import math
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -34,6 +35,30 @@ def regrid(values: np.ndarray, source: Window, target: Window) -> np.ndarray:
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderMode=cv2.BORDER_REPLICATE,
     )
+
+
+def regrid_planes(planes: Iterable[np.ndarray], source: Window, target: Window) -> np.ndarray:
+    """`regrid` for each of several maps, as (count, rows, columns)."""
+    return np.array([regrid(plane, source, target) for plane in planes])
+
+
+def present_labels(labels: np.ndarray) -> list[int]:
+    """The values above 0 in a uint8 array."""
+    return (np.flatnonzero(cv2.calcHist([labels], [0], None, [255], [1, 256])) + 1).tolist()
+
+
+def interpolated_labels(
+    labels: np.ndarray, firmness: np.ndarray, source: Window, target: Window
+) -> np.ndarray:
+    """Labels above 0 on another grid. A border lies nearer to the cell that is less firm."""
+    first, *others = present_labels(labels)
+    found = np.full(target.shape, first, np.uint8)
+    highest = regrid(firmness * (labels == first), source, target) if others else 0
+    for number in others:
+        values = regrid(firmness * (labels == number), source, target)
+        np.maximum(found, (values > highest).view(np.uint8) * np.uint8(number), out=found)
+        highest = np.maximum(highest, values, out=values)
+    return found
 
 
 def aligned(window: Window, step: int) -> Window:

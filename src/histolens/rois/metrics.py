@@ -1,7 +1,9 @@
 """Measures of how well a detection agrees with the ground truth."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass
+from itertools import zip_longest
 
 import cv2
 import numpy as np
@@ -9,6 +11,7 @@ from pydantic import Field
 
 from histolens.common.stored import Frozen
 from histolens.rois.attention.energy import ErrorCosts, decibels
+from histolens.rois.examples import GroundTruth, Outlines
 
 MEANINGFUL_SHARE = 0.7
 """The paper's share of a true ROI that a detected region must cover to mean something."""
@@ -55,6 +58,11 @@ class Agreement:
         return Agreement(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
     @property
+    def occurs(self) -> bool:
+        """Whether there was any true or marked pixel."""
+        return bool(self.hit + self.missed + self.added)
+
+    @property
     def dice(self) -> float:
         """The overlap, from 0 to 1. Rightly marking nothing is 1."""
         wrong = self.missed + self.added
@@ -86,6 +94,68 @@ class Agreement:
         return _share(self.total_decibels, self.images)
 
 
+@dataclass(frozen=True)
+class ClassAgreement:
+    """An `Agreement` for each class, and their mean measures. Adding two pools them."""
+
+    classes: tuple[Agreement, ...] = ()
+
+    @classmethod
+    def of(
+        cls, masks: Iterable[np.ndarray], truth: Outlines, cell: float = 1.0
+    ) -> "ClassAgreement":
+        """Compare a boolean mask for each class, on the grid of `truth`."""
+        return cls(
+            tuple(
+                Agreement.of(mask, truth.labels == number, truth.known_for(number), cell)
+                for number, mask in enumerate(masks, 1)
+            )
+        )
+
+    def __add__(self, other: "ClassAgreement") -> "ClassAgreement":
+        pairs = zip_longest(self.classes, other.classes, fillvalue=Agreement())
+        return ClassAgreement(tuple(first + second for first, second in pairs))
+
+    def measure(self, name: str) -> float:
+        """A measure of `Agreement`, as a mean over the classes that were there or were marked."""
+        if name == "meaningless_regions":
+            return sum(each.meaningless_regions for each in self.classes)
+        occurring = [each for each in self.classes if each.occurs] or self.classes
+        values = [value for each in occurring if not math.isnan(value := getattr(each, name))]
+        return _share(sum(values), len(values))
+
+    @property
+    def images(self) -> int:
+        """How many images were pooled."""
+        return self.classes[0].images if self.classes else 0
+
+    @property
+    def dice(self) -> float:
+        """The mean Dice."""
+        return self.measure("dice")
+
+    @property
+    def balanced_error(self) -> float:
+        """The mean balanced error."""
+        return self.measure("balanced_error")
+
+
+def class_masks(labels: np.ndarray, classes: int) -> Iterator[np.ndarray]:
+    """A boolean mask for each class."""
+    return (labels == number for number in range(1, classes + 1))
+
+
+def confusion_matrix(labels: np.ndarray, truth: GroundTruth, classes: int) -> np.ndarray:
+    """The full-resolution pixels of each true label (rows) that were given each label (columns).
+
+    It leaves out those that had no class and were given one that is unknown there.
+    """
+    pairs = truth.labels[truth.known] * np.uint16(classes + 1) + labels[truth.known]
+    counts = np.bincount(pairs, minlength=(classes + 1) ** 2).reshape(classes + 1, -1)
+    counts[0, list(truth.unknown_classes)] = 0
+    return counts * truth.window.downsample**2
+
+
 def _share(part: float, whole: float) -> float:
     return part / whole if whole else math.nan
 
@@ -105,6 +175,17 @@ def _match_regions(mask: np.ndarray, wanted: np.ndarray, known: np.ndarray) -> t
     return roi_count - 1, int(found.sum()), int(judged) - len(meaningful)
 
 
+def dice_by_class(agreement: ClassAgreement, classes: tuple[str, ...]) -> dict[str, float]:
+    """The Dice of each class that was there or was marked."""
+    pairs = zip(classes, agreement.classes, strict=True)
+    return {name: each.dice for name, each in pairs if each.occurs}
+
+
+def listed_dice(dice: dict[str, float]) -> str:
+    """Such as "Tumor 0.91, Stroma 0.84"."""
+    return ", ".join(f"{name} {value:.2f}" for name, value in dice.items())
+
+
 class HeldOut(Frozen):
     """Out-of-fold figures from training. `evaluate` gives the full picture."""
 
@@ -112,6 +193,9 @@ class HeldOut(Frozen):
     grouped: bool
     """Whether patients or slides were known. If not, each image was its own group."""
     dice: float
+    """With several classes, this and the other figures are means over them."""
+    class_dice: dict[str, float] = Field(default_factory=dict)
+    """By class, for those that were there or were marked."""
     balanced_error: float
     dice_of_everything: float
     """The Dice of marking all pixels, which any detector must beat."""
@@ -127,6 +211,8 @@ class HeldOut(Frozen):
             f"On {self.groups} held-out {unseen}: Dice {self.dice:.2f} (marking everything gives "
             f"{self.dice_of_everything:.2f}), balanced error {self.balanced_error:.0%}."
         )
+        if len(self.class_dice) > 1:
+            text += f" By class: {listed_dice(self.class_dice)}."
         if self.previous_dice is not None and self.previous_balanced_error is not None:
             where = "" if self.previous_on_same_images else ", in its own earlier test"
             text += (

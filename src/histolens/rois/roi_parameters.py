@@ -1,5 +1,7 @@
 """The choices and tunable numbers of ROI detection."""
 
+from collections import Counter
+from collections.abc import Sequence
 from importlib.util import find_spec
 
 from histolens.common.errors import HistoLensError
@@ -28,6 +30,9 @@ MODEL = Text(
 
 THRESHOLD = Parameter(
     "threshold", "Threshold", "How salient tissue must be to be marked. Lower marks more.", 0, 1
+)
+CLASS_THRESHOLD = Parameter(
+    "class_threshold", "Class threshold", "How likely a class must be to beat another.", 0.01, 0.99
 )
 REGION_SIZE = Parameter(
     "region_size",
@@ -67,6 +72,7 @@ SETTINGS = (*MAIN_SETTINGS, *ADVANCED_SETTINGS, REGION_SCALE, REGION_BLUR)
 
 ONE_CLASS = ("ROI",)
 """The classes of someone who has named none."""
+MAX_CLASSES = 255
 
 LEARNED = "learned"
 WEIGHTS = {
@@ -88,6 +94,17 @@ def check_features(features: str) -> str:
             f"Features must be one of {', '.join(FEATURE_SETS)}, not {features!r}."
         )
     return features
+
+
+def check_classes(classes: Sequence[str]) -> tuple[str, ...]:
+    """`classes` as a tuple, or an error that says what is wrong with them."""
+    if isinstance(classes, str) or not all(isinstance(name, str) and name for name in classes):
+        raise HistoLensError('Give the classes as a list of names, such as ["Tumor", "Stroma"].')
+    if not 1 <= len(classes) <= MAX_CLASSES:
+        raise HistoLensError(f"There must be 1 to {MAX_CLASSES} classes, not {len(classes)}.")
+    if repeated := [name for name, count in Counter(classes).items() if count > 1]:
+        raise HistoLensError(f"Two classes are called {repeated[0]}.")
+    return tuple(map(str, classes))
 
 
 def deep_missing() -> str | None:

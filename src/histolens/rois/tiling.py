@@ -13,9 +13,8 @@ from histolens.rois.decision import Decider, decision_halo
 from histolens.rois.detection import Analysis, Detection
 from histolens.rois.detection_settings import DetectionSettings
 from histolens.rois.detector_input import MAX_WHOLE_CELLS, DetectorInput, sample_tiles
-from histolens.rois.map_grids import CELL, coarsened, regrid
+from histolens.rois.map_grids import CELL, coarsened, regrid_planes
 from histolens.rois.maps import Maps
-from histolens.rois.roi_parameters import LEARNED
 from histolens.slides import Window
 from histolens.slides.slide import MAX_FIELD_PIXELS
 from histolens.tissue import map_tissue
@@ -86,11 +85,9 @@ class Tiling:
         labels = np.zeros(window.shape, np.uint8)
         for tile, step in self._tiles(self.cells, progress):
             maps = self._maps(self._padded(tile, halo), step, tile)
-            decider = Decider(maps, self.bottom_up.means)
-            margin = decider.margin(decider.saliency(settings), settings)
+            decision = Decider(maps, self.bottom_up.means, self.classes).decide(settings)
             part = tile.at(window.downsample).clipped(window)
-            found = (regrid(margin, maps.window, part) > 0).view(np.uint8)
-            labels[part.slices_in(window)] = found
+            labels[part.slices_in(window)] = found = decision.labels(part)
             overview.paste(maps.cropped(tile))
             if on_partial:
                 on_partial(part, found)
@@ -104,7 +101,7 @@ class Tiling:
         # Far from the `core` that is decided, cells only shape regions, which follow intensity.
         near = core.padded(_LEARNED_HALO).clipped(cells) if core else cells
         return maps.with_learned(
-            regrid(self.learned(self.detector_input, near, progress), near, cells)
+            regrid_planes(self.learned(self.detector_input, near, progress), near, cells)
         )
 
     def _tiles(self, area: Window, progress: Progress) -> Iterator[tuple[Window, Progress]]:
@@ -135,8 +132,9 @@ class Tiling:
         return cells.padded(halo).clipped(self.detector_input.cells)
 
     def _blank(self, area: Window) -> Maps:
-        names = [*CONSPICUITIES, "itti", "entropy", *([LEARNED] if self.learned else [])]
-        return Maps.blank(coarsened(area, MAX_OVERVIEW_CELLS) if self.is_large else area, names)
+        names = [*CONSPICUITIES, "itti", "entropy"]
+        window = coarsened(area, MAX_OVERVIEW_CELLS) if self.is_large else area
+        return Maps.blank(window, names, len(self.classes) if self.learned else 0)
 
     def _mask_window(self) -> Window:
         return (
@@ -148,11 +146,10 @@ class Tiling:
     def _analysis(self, maps: Maps) -> Analysis:
         cell = CELL * round(maps.window.downsample / self.cells.downsample)
         return Analysis(
-            Decider(maps, self.bottom_up.means, cell),
+            Decider(maps, self.bottom_up.means, self.classes, cell),
             self.cells.at(maps.window.downsample),
             self._mask_window(),
             self.detector_input.slide.shape,
             self.identity,
-            self.classes,
             self.warnings,
         )

@@ -99,12 +99,17 @@ def cells_under(window: Window, downsample: float) -> tuple[np.ndarray, np.ndarr
 
 def resampled_mask(mask: np.ndarray, source: Window, target: Window) -> np.ndarray:
     """`mask`, which covers `source`, on the cells of `target`. It is false outside `source`."""
+    return resampled_labels(mask, source, target).astype(bool, copy=False)
+
+
+def resampled_labels(labels: np.ndarray, source: Window, target: Window) -> np.ndarray:
+    """`labels`, which cover `source`, on the cells of `target`. They are 0 outside `source`."""
     rows, columns = cells_under(target, source.downsample)
     rows, columns = rows - source.top, columns - source.left
-    down = slice(*np.searchsorted(rows, [0, mask.shape[0]]))
-    across = slice(*np.searchsorted(columns, [0, mask.shape[1]]))
-    result = np.zeros(target.shape, bool)
-    result[down, across] = pick(mask, rows[down], columns[across])
+    down = slice(*np.searchsorted(rows, [0, labels.shape[0]]))
+    across = slice(*np.searchsorted(columns, [0, labels.shape[1]]))
+    result = np.zeros(target.shape, labels.dtype)
+    result[down, across] = pick(labels, rows[down], columns[across])
     return result
 
 

@@ -16,7 +16,8 @@ def filters(image):
 
 
 def fitted_to(mask, shape):
-    return cv2.resize(mask.view(np.uint8), shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT) > 0
+    resized = cv2.resize(mask.view(np.uint8), shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    return resized.view(mask.dtype)
 
 
 def sample(features, roi, known, count):

@@ -9,7 +9,7 @@ from histolens import Cancelled, HistoLensError, open_image
 from histolens.rois import Example, GroundTruth, TrainingSet, evaluate
 from histolens.rois.evaluation.evaluation_report import OUTCOME_COLOURS, agreement_overlay
 from histolens.rois.evaluation.scores import EVERYTHING, ITTI, METHODS, OURS, ImageScore, summarize
-from histolens.rois.metrics import Agreement
+from histolens.rois.metrics import Agreement, ClassAgreement
 from histolens.slides.phantom import he_phantom
 
 
@@ -86,7 +86,7 @@ def test_the_report_is_self_contained_worst_first_and_keeps_names_as_text(run, t
             return list(csv.DictReader(file))
 
     assert [float(row["decibels"]) for row in read("evaluation.csv")] == pytest.approx(
-        [row.agreement.decibels for row in evaluation.summary]
+        [row.agreement.measure("decibels") for row in evaluation.summary]
     )
     images = read("evaluation-images.csv")
     assert len(images) == 4 * len(METHODS) and images[0]["image"] == "'=1+1.png"
@@ -118,9 +118,9 @@ def test_it_can_be_cancelled_in_a_fold(examples):
 
 def test_the_wilcoxon_test_pairs_patients_and_not_images():
     def score(patient):
-        agreements = dict.fromkeys(METHODS, Agreement(1, hit=90, missed=10))
-        agreements[ITTI] = Agreement(1, hit=10 + patient, missed=10)
-        return ImageScore("field", f"p{patient}", None, 1, agreements, 1, "")
+        agreements = dict.fromkeys(METHODS, ClassAgreement((Agreement(1, hit=90, missed=10),)))
+        agreements[ITTI] = ClassAgreement((Agreement(1, hit=10 + patient, missed=10),))
+        return ImageScore("field", f"p{patient}", None, 1, agreements, 1, "", None)
 
     p = {row.method: row.p_values for row in summarize([score(n % 7) for n in range(70)])}
     # All seven differences have one sign, as do 2 of the 2⁷ equally likely patterns.
@@ -129,11 +129,11 @@ def test_the_wilcoxon_test_pairs_patients_and_not_images():
 
 
 def test_the_overlay_shows_each_outcome_in_its_colour():
-    slide = open_image(np.full((10, 50, 3), 100, np.uint8))
-    roi, mask, known = (
-        np.array([cells], bool).repeat(10, 0).repeat(10, 1)
-        for cells in ([1, 1, 0, 0, 1], [1, 0, 1, 0, 1], [1, 1, 1, 1, 0])
+    slide = open_image(np.full((10, 70, 3), 100, np.uint8))
+    true, given, known = (
+        np.array([cells], np.uint8).repeat(10, 0).repeat(10, 1)
+        for cells in ([1, 1, 0, 2, 0, 1, 0], [1, 0, 1, 1, 0, 1, 2], [1, 1, 1, 1, 1, 0, 1])
     )
-    picture = agreement_overlay(GroundTruth(slide, slide.window(), roi, known), mask)
+    picture = agreement_overlay(GroundTruth(slide, slide.window(), true, known > 0, (2,)), given)
     tints = [[(100 + part) // 2 for part in colour] for colour in OUTCOME_COLOURS.values()]
-    assert picture[5, 5::10].tolist() == [*tints, [100] * 3, [216] * 3]
+    assert picture[5, 5::10].tolist() == [*tints, [100] * 3, [216] * 3, [216] * 3]

@@ -160,7 +160,7 @@ def _detection(detector: Detector) -> Iterator[str]:
     if detector.model:
         cited = " (Oquab et al., 2023)" if "dinov2" in short_name(detector.model).lower() else ""
         yield f"The pretrained model was {short_name(detector.model)}{cited}."
-    values = detector.settings.model_dump()
+    values = detector.settings.model_dump(exclude={"class_thresholds", "class_weights"})
     weights = ", ".join(f"{name} {weight:.3g}" for name, weight in values.pop("weights").items())
     settings = ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in values.items())
     yield f"Its settings were: {settings}; map weights: {weights}."

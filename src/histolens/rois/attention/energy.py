@@ -55,14 +55,15 @@ class ErrorCosts:
 
 
 class MezarisEnergy:
-    """Eq. 6 for any segmentation of one image. The true regions are its ROIs and their gaps."""
+    """Eq. 6 for any segmentation of one image. The true regions are the parts of each label."""
 
-    def __init__(self, roi: np.ndarray, known: np.ndarray, cell: float = 1.0) -> None:
+    def __init__(self, labels: np.ndarray, known: np.ndarray, cell: float = 1.0) -> None:
         self._cell = cell
         self._known = known
-        costs = ErrorCosts.of(roi, known, cell)
-        self._depth_costs = (costs.missing + costs.added)[known]
-        parts, boxes = _true_regions(roi, known)
+        members = [known & (labels == label) for label in np.unique(labels[known])]
+        depths = (error_weight(_distance_to(known & ~each), cell) * each for each in members)
+        self._depth_costs = sum(depths, np.zeros(known.shape, np.float32))[known]
+        parts, boxes = _true_regions(members, known.shape)
         self._parts = parts[known]
         self._part_count = len(boxes)
         self._near_part, self._near_pixel, self._near_saving = self._surroundings(parts, boxes)
@@ -120,11 +121,11 @@ def _depth_in_regions(labels: np.ndarray) -> np.ndarray:
     return _distance_to(cv2.dilate(plane, None) != cv2.erode(plane, None)) + 1
 
 
-def _true_regions(roi: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The connected parts of both classes (-1 if unknown), and their boxes as OpenCV gives them."""
-    parts = np.full(roi.shape, -1, np.int64)
+def _true_regions(masks: list[np.ndarray], shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The connected parts of each mask (-1 if unknown), and their boxes as OpenCV gives them."""
+    parts = np.full(shape, -1, np.int64)
     boxes = np.empty((0, 4), np.int32)
-    for members in (roi & known, ~roi & known):
+    for members in masks:
         _, labels, statistics, _ = cv2.connectedComponentsWithStats(members.view(np.uint8))
         parts[members] = labels[members] - 1 + len(boxes)
         boxes = np.concatenate([boxes, statistics[1:, :4]])

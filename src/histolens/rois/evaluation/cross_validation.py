@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 
@@ -21,8 +22,8 @@ from histolens.rois.evaluation.scores import (
 )
 from histolens.rois.examples import MIN_GROUPS, Example, grouped_folds
 from histolens.rois.learn.training import TrainingSet
-from histolens.rois.metrics import Agreement
-from histolens.slides.geometry import resampled_mask
+from histolens.rois.metrics import ClassAgreement, class_masks, confusion_matrix
+from histolens.slides.geometry import resampled_labels, resampled_mask
 
 BASELINE_DOWNSAMPLE = 4
 
@@ -64,7 +65,7 @@ def evaluate(
         for done, (index, score) in enumerate(zip(tested, scored, strict=True), 1):
             scores[index] = score
             report(0.8 + 0.2 * done / len(tested), "Testing")
-    return Evaluation(features, [scores[index] for index in sorted(scores)])
+    return Evaluation(features, training_set.classes, [scores[index] for index in sorted(scores)])
 
 
 def _folds(examples: Sequence[Example], indices: Sequence[int]) -> list[list[int]]:
@@ -89,15 +90,19 @@ def _score(detector: Detector, fold: int, example: Example) -> ImageScore:
     found = detector.detect(truth.slide, window)
     coarse = window.at(max(BASELINE_DOWNSAMPLE, window.downsample))
     rgb = truth.slide.read(coarse)
-    masks = {
-        OURS: resampled_mask(found.mask, found.window, window),
+    labels, classes = resampled_labels(found.labels, found.window, window), len(found.classes)
+    baselines = {
         ITTI: resampled_mask(itti_baseline(rgb), coarse, window),
         ACHANTA: resampled_mask(achanta_baseline(rgb), coarse, window),
         EVERYTHING: np.ones(window.shape, bool),
     }
+    # The baselines know no classes, so each class is compared with all that they mark.
+    masks = {OURS: class_masks(labels, classes)} | {
+        method: repeat(mask, classes) for method, mask in baselines.items()
+    }
     agreements = {
-        method: Agreement.of(mask, truth.roi, truth.known, window.downsample)
-        for method, mask in masks.items()
+        method: ClassAgreement.of(each, truth.outlines, window.downsample)
+        for method, each in masks.items()
     }
     return ImageScore(
         example.name,
@@ -106,5 +111,6 @@ def _score(detector: Detector, fold: int, example: Example) -> ImageScore:
         fold,
         agreements,
         float(truth.known.mean()),
-        picture_uri(agreement_overlay(truth, masks[OURS])),
+        picture_uri(agreement_overlay(truth, labels)),
+        confusion_matrix(labels, truth, classes),
     )

@@ -24,20 +24,34 @@ from histolens.rois.evaluation.scores import (
     ImageScore,
     SummaryRow,
     formatted,
+    measured,
     per_group,
     summarize,
 )
 from histolens.rois.examples import GroundTruth
 from histolens.rois.learn.training import MIN_KNOWN_SHARE
-from histolens.rois.metrics import MEANINGFUL_SHARE, Agreement
-from histolens.slides.geometry import resampled_mask
+from histolens.rois.metrics import (
+    MEANINGFUL_SHARE,
+    Agreement,
+    ClassAgreement,
+    dice_by_class,
+    listed_dice,
+)
+from histolens.slides.geometry import resampled_labels
 
 REPORT, SUMMARY_TABLE, IMAGE_TABLE = "evaluation.html", "evaluation.csv", "evaluation-images.csv"
+CLASS_TABLE, CONFUSION_TABLE = "evaluation-classes.csv", "evaluation-confusion.csv"
+NO_CLASS = "Not ROI"
 OVERLAY_SIDE = 400
 MAX_OVERLAYS = 100
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-OUTCOME_COLOURS = {"found": (0, 158, 115), "missed": (0, 90, 230), "added": (255, 194, 10)}
+OUTCOME_COLOURS = {
+    "found": (0, 158, 115),
+    "missed": (0, 90, 230),
+    "added": (255, 194, 10),
+    "wrong class": (204, 121, 167),
+}
 _METHOD_STYLES = (("#0072b2", "o"), ("#e69f00", "s"), ("#cc79a7", "^"), ("#777777", "x"))
 
 
@@ -46,12 +60,36 @@ class Evaluation:
     """The held-out scores of every image."""
 
     features: str
+    classes: tuple[str, ...]
     scores: Sequence[ImageScore]
 
     @cached_property
     def summary(self) -> list[SummaryRow]:
         """A row for each method, over all images first and then by magnification."""
         return summarize(self.scores)
+
+    @property
+    def by_class(self) -> dict[str, Agreement]:
+        """How HistoLens did on each class, over all images."""
+        return dict(zip(self.classes, self.summary[0].agreement.classes, strict=True))
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        """The rows and the columns of `confusion`."""
+        return (NO_CLASS, *self.classes)
+
+    @cached_property
+    def confusion(self) -> np.ndarray:
+        """The pixels of each true label (rows) that were given each label (columns)."""
+        return np.sum([score.confusion for score in self.scores], axis=0).round().astype(np.int64)
+
+    @property
+    def confusion_shares(self) -> list[list[str]]:
+        """`confusion` as text, in percent of each true label."""
+        return [
+            [f"{count / row.sum():.0%}" if row.any() else "–" for count in row]
+            for row in self.confusion
+        ]
 
     @property
     def folds(self) -> int:
@@ -82,8 +120,11 @@ class Evaluation:
     def describe(self) -> str:
         """The main result, in a sentence."""
         dice = {row.method: row.agreement.dice for row in reversed(self.summary)}
+        each = listed_dice(dice_by_class(self.summary[0].agreement, self.classes))
+        mean = f", as the mean of {each}" if len(self.classes) > 1 else ""
         return (
-            f"Dice {dice[OURS]:.2f} on {self.summary[0].groups} patients or slides not trained on. "
+            f"Dice {dice[OURS]:.2f} on {self.summary[0].groups} patients or slides not trained on"
+            f"{mean}. "
             f"Marking everything gives {dice[EVERYTHING]:.2f}, Itti {dice[ITTI]:.2f} and Achanta "
             f"{dice[ACHANTA]:.2f}."
         )
@@ -93,15 +134,18 @@ class Evaluation:
         return _write_report(self, Path(folder))
 
 
-def agreement_overlay(truth: GroundTruth, mask: np.ndarray) -> np.ndarray:
+def agreement_overlay(truth: GroundTruth, labels: np.ndarray) -> np.ndarray:
     """A small picture of the image in grey, tinted by outcome, and paler where nothing is known."""
     full = truth.window.at(1)
     small = truth.window.at(max(max(full.shape) / OVERLAY_SIDE, 1))
-    marked, roi, known = (
-        resampled_mask(plane, truth.window, small) for plane in (mask, truth.roi, truth.known)
+    given, true, known = (
+        resampled_labels(plane, truth.window, small)
+        for plane in (labels, truth.labels, truth.known)
     )
+    marked, roi = given > 0, true > 0
+    known &= roi | ~np.isin(given, truth.unknown_classes)
     picture = truth.slide.read(small).mean(axis=2, keepdims=True).repeat(3, axis=2)
-    outcomes = (marked & roi, ~marked & roi, marked & ~roi)
+    outcomes = (roi & (given == true), ~marked & roi, marked & ~roi, marked & roi & (given != true))
     for pixels, colour in zip(outcomes, OUTCOME_COLOURS.values(), strict=True):
         picture[pixels & known] = (picture[pixels & known] + colour) / 2
     picture[~known] = (picture[~known] + 3 * 255) / 4
@@ -109,7 +153,7 @@ def agreement_overlay(truth: GroundTruth, mask: np.ndarray) -> np.ndarray:
 
 
 def _write_report(evaluation: Evaluation, folder: Path) -> Path:
-    """Write the page and the two tables into `folder`, and return the page's path."""
+    """Write the page and the tables into `folder`, and return the page's path."""
     worst_first = sorted(evaluation.scores, key=lambda score: score.agreements[OURS].dice)
     page = render_page(
         "histolens.rois.evaluation",
@@ -133,7 +177,8 @@ def _write_report(evaluation: Evaluation, folder: Path) -> Path:
 
 def _free_folder(folder: Path) -> Path:
     """`folder`, or a new one in it if the report would replace a file."""
-    if any((folder / name).exists() for name in (REPORT, SUMMARY_TABLE, IMAGE_TABLE)):
+    names = REPORT, SUMMARY_TABLE, IMAGE_TABLE, CLASS_TABLE, CONFUSION_TABLE
+    if any((folder / name).exists() for name in names):
         return new_folder(folder, "evaluation")
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -165,10 +210,27 @@ def _write_tables(evaluation: Evaluation, folder: Path) -> None:
             for method, agreement in score.agreements.items()
         ),
     )
+    write_csv(
+        folder / CLASS_TABLE,
+        ["class", "true_px", *MEASURES],
+        (
+            [name, round(each.hit + each.missed), *_values(each)]
+            for name, each in evaluation.by_class.items()
+        ),
+    )
+    names = evaluation.label_names
+    write_csv(
+        folder / CONFUSION_TABLE,
+        ["true", "detected", "area_px"],
+        (
+            [names[row], names[column], int(area)]
+            for (row, column), area in np.ndenumerate(evaluation.confusion)
+        ),
+    )
 
 
-def _values(agreement: Agreement) -> list[float]:
-    return [getattr(agreement, measure) for measure in MEASURES]
+def _values(agreement: Agreement | ClassAgreement) -> list[float]:
+    return [measured(agreement, measure) for measure in MEASURES]
 
 
 def _plots(worst_first: Sequence[ImageScore]) -> str:
@@ -181,10 +243,10 @@ def _plots(worst_first: Sequence[ImageScore]) -> str:
         for place, (method, (colour, marker)) in enumerate(
             zip(METHODS, _METHOD_STYLES, strict=True)
         ):
-            values = [getattr(score.agreements[method], measure) for score in worst_first]
+            values = [score.agreements[method].measure(measure) for score in worst_first]
             style = {"color": colour, "marker": marker, "markersize": 4, "linestyle": "none"}
             by_image.plot(range(1, len(values) + 1), values, label=method, **style)
-            values = [getattr(group, measure) for group in per_group(worst_first, method)]
+            values = [group.measure(measure) for group in per_group(worst_first, method)]
             by_group.boxplot(values, positions=[place], widths=0.6, showfliers=False)
             by_group.plot(place + np.linspace(-0.2, 0.2, len(values)), values, **style)
         by_image.set_ylabel(MEASURES[measure][0])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from histolens.rois.metrics import Agreement
+from histolens.rois.metrics import Agreement, ClassAgreement
 
 OURS, ITTI, ACHANTA, EVERYTHING = METHODS = ("HistoLens", "Itti", "Achanta", "Marking everything")
 ALL_IMAGES = "all"
@@ -36,11 +36,13 @@ class ImageScore:
     group: str | None
     magnification: float | None
     fold: int
-    agreements: dict[str, Agreement]
+    agreements: dict[str, ClassAgreement]
     known_share: float
     """How much of the image the user has marked or reviewed."""
     overlay: str
     """A small picture of where HistoLens agrees with the ground truth, as a data URI."""
+    confusion: np.ndarray
+    """The `confusion_matrix` of HistoLens."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class SummaryRow:
     magnification: str
     method: str
     groups: int
-    agreement: Agreement
+    agreement: ClassAgreement
     p_values: dict[str, float]
     """For each `TESTED` measure, the two-sided Wilcoxon test of this method against HistoLens."""
 
@@ -70,28 +72,39 @@ def summarize(scores: Sequence[ImageScore]) -> list[SummaryRow]:
             theirs = per_group(subset, method)
             tested = () if method == OURS else TESTED
             p_values = {measure: _wilcoxon(ours, theirs, measure) for measure in tested}
-            rows.append(SummaryRow(label, method, len(ours), sum(theirs, Agreement()), p_values))
+            rows.append(
+                SummaryRow(label, method, len(ours), sum(theirs, ClassAgreement()), p_values)
+            )
     return rows
 
 
-def per_group(scores: Sequence[ImageScore], method: str) -> list[Agreement]:
+def per_group(scores: Sequence[ImageScore], method: str) -> list[ClassAgreement]:
     """A method's results pooled by patient, because one patient's images are not independent."""
-    pooled: dict[str | int, Agreement] = defaultdict(Agreement)
+    pooled: dict[str | int, ClassAgreement] = defaultdict(ClassAgreement)
     for index, score in enumerate(scores):
         pooled[score.group or index] += score.agreements[method]
     return list(pooled.values())
 
 
-def formatted(agreement: Agreement, measure: str) -> str:
+def measured(agreement: Agreement | ClassAgreement, measure: str) -> float:
+    """One of the `MEASURES`. A class that was neither there nor marked has none: NaN."""
+    if isinstance(agreement, ClassAgreement):
+        return agreement.measure(measure)
+    return getattr(agreement, measure) if agreement.occurs else math.nan
+
+
+def formatted(agreement: Agreement | ClassAgreement, measure: str) -> str:
     """One of the `MEASURES` as text."""
-    value = getattr(agreement, measure)
+    value = measured(agreement, measure)
     return "–" if math.isnan(value) else MEASURES[measure][1].format(value)
 
 
-def _wilcoxon(ours: Sequence[Agreement], theirs: Sequence[Agreement], measure: str) -> float:
+def _wilcoxon(
+    ours: Sequence[ClassAgreement], theirs: Sequence[ClassAgreement], measure: str
+) -> float:
     from scipy.stats import wilcoxon
 
     differences = [
-        getattr(a, measure) - getattr(b, measure) for a, b in zip(ours, theirs, strict=True)
+        a.measure(measure) - b.measure(measure) for a, b in zip(ours, theirs, strict=True)
     ]
     return float(wilcoxon(differences).pvalue) if np.count_nonzero(differences) > 1 else 1.0

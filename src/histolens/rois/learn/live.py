@@ -1,5 +1,6 @@
 """Live learning: a proposal that follows the strokes on one image."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,11 +15,11 @@ from histolens.rois.detector import Detector
 from histolens.rois.detector_input import DetectorInput
 from histolens.rois.examples import GroundTruth
 from histolens.rois.features.standard import Features, standard_features
-from histolens.rois.learn.samples import class_shares
 from histolens.rois.learn.stroke_regression import corrected
-from histolens.rois.map_grids import PATCH, regrid
-from histolens.rois.network import sigmoid
-from histolens.rois.roi_parameters import LEARNED
+from histolens.rois.map_grids import PATCH, regrid_planes
+from histolens.rois.maps import with_gains, with_none
+from histolens.rois.network import probabilities
+from histolens.rois.roi_parameters import LEARNED, ONE_CLASS
 from histolens.rois.tiling import TILE
 from histolens.slides import ImageLike, Window
 from histolens.stains import StainSettings
@@ -60,24 +61,62 @@ class LiveLearner:
         truth: GroundTruth,
         settings: DetectionSettings | None = None,
         classes: tuple[str, ...] | None = None,
+        detected_as: Mapping[str, str] | None = None,
     ) -> Detection:
-        """The proposal, given all that is marked so far. `classes` names the labels of `truth`."""
+        """The proposal, given all that is marked so far.
+
+        `classes` names the labels of `truth`, and may include some that the detector lacks.
+        `detected_as` gives the one of them that a class of the detector stands for. Otherwise it
+        is the one of the same name, or the first for "ROI". The rest are added after `classes`.
+        """
         settings = settings or self._detector.settings
-        roi, other = class_shares(truth, self._patches)
-        if np.array_equal(roi, other):
+        own = self._detector.classes
+        given = classes or own
+        renamed = {"ROI": given[0]} if own == ONE_CLASS and "ROI" not in given else {}
+        names = [{**renamed, **(detected_as or {})}.get(name, name) for name in own]
+        classes = tuple(dict.fromkeys((*given, *names)))
+        shares = truth.shares(self._patches, len(classes))
+        if shares[list(truth.unknown_classes)].any():
+            # What was left as none of the classes may well be one that has been added since.
+            shares[0] = 0
+        is_taught = bool(np.ptp(shares, axis=0).any())
+        if not is_taught and classes == own == tuple(names):
             return self._analysis.decide(settings)
         decider = self._analysis.decider
         maps = decider.maps
-        # The published detector has no learned map, so its saliency is the starting point.
-        start = maps.values[LEARNED] if LEARNED in maps.values else decider.saliency(settings)
-        trust = 1 if self._detector.networks else UNTRAINED_TRUST
-        belief = trust * (2 * regrid(start, maps.window, self._patches) - 1)
-        with one_blas_thread():
-            logits = corrected(belief, self._appearance, roi, other)
-        maps = maps.with_learned(sigmoid(regrid(logits, self._patches, maps.window)))
+        start = np.zeros((len(classes), *maps.window.shape), np.float32)
+        for name, plane in zip(names, _probabilities(decider, settings), strict=True):
+            start[classes.index(name)] += plane
+        if is_taught:
+            detected = [0, *(classes.index(name) + 1 for name in names)]
+            start = self._corrected(start, shares, detected)
         if LEARNED not in settings.weights:
             settings = DetectionSettings.default("standard")
-        return replace(self._analysis, decider=Decider(maps, decider.means)).decide(settings)
+        decider = Decider(maps.with_learned(start), decider.means, classes, is_corrected=True)
+        return replace(self._analysis, decider=decider).decide(settings)
+
+    def _corrected(self, start: np.ndarray, shares: np.ndarray, detected: list[int]) -> np.ndarray:
+        """New probabilities. A label that is neither `detected` nor marked stays impossible."""
+        cells = self._analysis.decider.maps.window
+        possible = np.union1d(detected, np.flatnonzero(shares.any(axis=(1, 2))))
+        trust = 1 if self._detector.networks else UNTRAINED_TRUST
+        belief = trust * regrid_planes(with_none(start)[possible], cells, self._patches)
+        with one_blas_thread():
+            scores = corrected(belief, self._appearance, shares[possible])
+        found = np.zeros_like(start)
+        found[possible[1:] - 1] = probabilities(
+            regrid_planes(scores[1:] - scores[0], self._patches, cells)
+        )
+        return found
+
+
+def _probabilities(decider: Decider, settings: DetectionSettings) -> np.ndarray:
+    """Those of the classes. The published detector has none, so its saliency stands in."""
+    if decider.maps.probabilities is not None:
+        return with_gains(decider.maps.probabilities, settings.gains(decider.classes))
+    decision = decider.decide(settings)
+    numbers = range(1, len(decider.classes) + 1)
+    return np.array([decision.saliency * (decision.winner == number) for number in numbers])
 
 
 def _appearance(detector_input: DetectorInput, patches: Window, progress: Progress) -> np.ndarray:

@@ -9,21 +9,21 @@ from typing import Self
 
 import numpy as np
 
+from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.threads import thread_map
 from histolens.rois.attention.bottom_up import BottomUp
 from histolens.rois.attention.energy import ErrorCosts, MezarisEnergy
 from histolens.rois.decision import Decider
 from histolens.rois.detector_input import DetectorInput
-from histolens.rois.examples import Example, GroundTruth
+from histolens.rois.examples import Example, GroundTruth, Outlines
 from histolens.rois.features.standard import Features, standard_features
 from histolens.rois.learned_map import FeatureSource, learned_map, measure
-from histolens.rois.map_grids import CELL, regrid
+from histolens.rois.map_grids import CELL
 from histolens.rois.maps import Maps
-from histolens.rois.metrics import Agreement
+from histolens.rois.metrics import ClassAgreement, class_masks
 from histolens.rois.network import Network
 from histolens.slides import Window
-from histolens.slides.geometry import resampled_mask
 
 MAX_SAMPLE_NUMBERS = 70_000_000
 """For each network, over all examples."""
@@ -40,10 +40,12 @@ _FULL_WEIGHT_CELLS = 4000
 
 @dataclass(frozen=True)
 class Samples:
-    """Features at known places, the share of ROI there, and how much each place counts."""
+    """Features at known places, their labels, and how much each place counts."""
 
     values: np.ndarray
-    targets: np.ndarray
+    labels: np.ndarray
+    allowed: np.ndarray
+    """Boolean (places, 1 + classes): its label, and for 0 also the classes unknown there."""
     weights: np.ndarray
     """They add up to the number of known cells, with a cap for each image."""
     level_of_each: np.ndarray
@@ -51,9 +53,9 @@ class Samples:
     @classmethod
     def joined(cls, parts: Sequence["Samples"]) -> Self:
         """All of `parts`."""
-        columns = zip(*((part.values, part.targets, part.weights) for part in parts), strict=True)
-        values, targets, weights = map(np.concatenate, columns)
-        return cls(values, targets, weights, parts[0].level_of_each)
+        rows = ((part.values, part.labels, part.allowed, part.weights) for part in parts)
+        values, labels, allowed, weights = map(np.concatenate, zip(*rows, strict=True))
+        return cls(values, labels, allowed, weights, parts[0].level_of_each)
 
 
 @dataclass(frozen=True)
@@ -63,29 +65,33 @@ class ValidationCrop:
     example: Example
     decider: Decider
     features: list[Features]
-    roi: np.ndarray
-    known: np.ndarray
+    truth: Outlines
+    """On the grid of the maps."""
 
     def predicted(self, networks: Sequence[Network]) -> Self:
         """A copy with the learned map of `networks`, which must not have seen this patient."""
         maps = self.decider.maps
         if networks:
             maps = maps.with_learned(learned_map(networks, self.features, maps.window))
-        return replace(self, decider=Decider(maps, self.decider.means))
+        return replace(self, decider=Decider(maps, self.decider.means, self.example.classes))
 
     @cached_property
     def mezaris(self) -> MezarisEnergy:
         """Eq. 6."""
-        return MezarisEnergy(self.roi, self.known, CELL)
+        return MezarisEnergy(self.truth.labels, self.truth.known, CELL)
 
     @cached_property
-    def costs(self) -> ErrorCosts:
-        """The terms of eq. 3."""
-        return ErrorCosts.of(self.roi, self.known, CELL)
+    def costs(self) -> list[ErrorCosts]:
+        """The terms of eq. 3, for each class."""
+        masks = class_masks(self.truth.labels, len(self.example.classes))
+        return [
+            ErrorCosts.of(mask, self.truth.known_for(number), CELL)
+            for number, mask in enumerate(masks, 1)
+        ]
 
-    def agreement(self, mask: np.ndarray) -> Agreement:
-        """How well a mask on this crop's grid matches the ground truth."""
-        return Agreement.of(mask, self.roi, self.known, CELL)
+    def agreement(self, labels: np.ndarray) -> ClassAgreement:
+        """How well labels on this crop's grid match the ground truth."""
+        return ClassAgreement.of(class_masks(labels, len(self.example.classes)), self.truth, CELL)
 
 
 @dataclass(frozen=True)
@@ -94,8 +100,8 @@ class TrainingImage:
 
     example: Example
     stains: tuple[str, ...]
-    has_roi: bool
-    has_other: bool
+    areas: np.ndarray
+    """How many known cells have each label."""
     samples: list[list[Samples]]
     """For each source of features."""
     crop: ValidationCrop | None
@@ -120,10 +126,13 @@ def sample_example(
     progress: Progress,
 ) -> TrainingImage:
     """Measure an example that has known pixels, with `share` of the budget for samples."""
+    if truth.labels.max(where=truth.known, initial=0) > len(example.classes):
+        raise HistoLensError(f"{example.name} has more labels than classes.")
     # Each example gets its own variations, whatever else is in the set.
     random = np.random.default_rng(zlib.crc32(ascii(example.name).encode()))
     detector_input = DetectorInput.of(truth.slide, scale)
-    pieces = _pieces(truth, detector_input.cells, random)
+    classes = len(example.classes)
+    pieces = _pieces(truth, classes, detector_input.cells, random)
     known_cells = (
         np.count_nonzero(truth.known)
         * (truth.window.downsample / detector_input.cells.downsample) ** 2
@@ -141,40 +150,31 @@ def sample_example(
             zooms = () if index else ZOOMS
             budget = share * MAX_SAMPLE_NUMBERS / features.count / len(pieces) / (1 + len(zooms))
             count = math.ceil(min(budget, _MAX_SAMPLES))
-            draw = partial(_draw, truth, piece, count, weight * known / (1 + len(zooms)))
+            draw = partial(_draw, truth, classes, piece, count, weight * known / (1 + len(zooms)))
             augmented = [detector_input.augmented(random, zoom, piece) for zoom in zooms]
             samples[index] += [draw(features), *_draw_augmented(draw, augmented, piece)]
-    has_roi, has_other = (bool((truth.known & side).any()) for side in (truth.roi, ~truth.roi))
-    return TrainingImage(example, detector_input.stains.names, has_roi, has_other, samples, crop)
-
-
-def class_shares(truth: GroundTruth, window: Window) -> tuple[np.ndarray, np.ndarray]:
-    """How much of each cell of `window` is known to be ROI, and known not to be."""
-    near = window.at(truth.window.downsample).padded(1)
-    known = resampled_mask(truth.known, truth.window, near)
-    roi = resampled_mask(truth.roi, truth.window, near)
-    return regrid(known & roi, near, window), regrid(known & ~roi, near, window)
+    areas = np.bincount(truth.labels[truth.known], minlength=classes + 1)
+    areas = areas * known_cells / areas.sum()
+    return TrainingImage(example, detector_input.stains.names, areas, samples, crop)
 
 
 def _pieces(
-    truth: GroundTruth, cells: Window, random: np.random.Generator
+    truth: GroundTruth, classes: int, cells: Window, random: np.random.Generator
 ) -> list[tuple[Window, int]]:
-    """A few windows with known pixels, and how many. Those with both classes come first."""
+    """A few windows with known pixels, and how many. The most mixed one comes first."""
     area = truth.window.at(cells.downsample).clipped(cells)
-    found = []
+    tiles, counts = [], []
     for tile in [area] if area.size <= _PIECE**2 else area.tiles(_PIECE):
         part = tile.at(truth.window.downsample).clipped(truth.window).slices_in(truth.window)
-        if known := np.count_nonzero(truth.known[part]):
-            roi = np.count_nonzero(truth.known[part] & truth.roi[part])
-            found.append((tile, known, roi))
-    order = random.permutation(len(found)).tolist()
-    # Neither class may be lost, however little of it has been marked.
-    first = [
-        max(order, key=lambda at: min(found[at][2], found[at][1] - found[at][2])),
-        max(order, key=lambda at: found[at][2]),
-        max(order, key=lambda at: found[at][1] - found[at][2]),
-    ]
-    return [found[at][:2] for at in list(dict.fromkeys(first + order))[:_MAX_PIECES]]
+        if (labels := truth.labels[part][truth.known[part]]).size:
+            tiles.append(tile)
+            counts.append(np.bincount(labels, minlength=classes + 1))
+    order = random.permutation(len(tiles))
+    areas = np.array(counts)[order]
+    # No class may be lost, however little of it has been marked.
+    first = [(areas.sum(axis=1) - areas.max(axis=1)).argmax(), *areas.argmax(axis=0)]
+    chosen = list(dict.fromkeys([*first, *range(len(tiles))]))[: max(_MAX_PIECES, len(set(first)))]
+    return [(tiles[order[at]], int(areas[at].sum())) for at in chosen]
 
 
 def _draw_augmented(
@@ -186,7 +186,7 @@ def _draw_augmented(
 
 
 def _draw(
-    truth: GroundTruth, piece: Window, count: int, weight: float, features: Features
+    truth: GroundTruth, classes: int, piece: Window, count: int, weight: float, features: Features
 ) -> Samples:
     """Up to `count` places, as many of a rare class as of a common one but weighted to match."""
     random = np.random.default_rng(features.window.size)
@@ -194,17 +194,17 @@ def _draw(
     inside[
         piece.at(features.window.downsample).clipped(features.window).slices_in(features.window)
     ] = True
-    roi, other = (share.ravel() * inside.ravel() for share in class_shares(truth, features.window))
-    places, targets, weights = [], [], []
-    for target, share in (1, roi), (0, other):
-        members = np.flatnonzero(share > 1e-4)
-        drawn = random.permutation(members)[: math.ceil(count / 2)]
-        places.append(drawn)
-        targets.append(np.full(len(drawn), target, np.float32))
-        weights.append(share[drawn] * len(members) / max(len(drawn), 1))
-    scaled = np.concatenate(weights) * weight / max(roi.sum() + other.sum(), 1e-9)
-    values = features.at(np.concatenate(places)).astype(np.float16, order="C")
-    return Samples(values, np.concatenate(targets), scaled, features.level_of_each)
+    shares = (truth.shares(features.window, classes) * inside).reshape(classes + 1, -1)
+    members = [np.flatnonzero(share > 1e-4) for share in shares]
+    most = math.ceil(count / max(sum(len(each) > 0 for each in members), 2))
+    drawn = [random.permutation(each)[:most] for each in members]
+    places, labels = np.concatenate(drawn), np.repeat(range(classes + 1), list(map(len, drawn)))
+    stands_for = np.array([max(len(each) / most, 1) for each in members])
+    weights = shares[labels, places] * stands_for[labels] * weight / max(shares.sum(), 1e-9)
+    allowed = np.eye(classes + 1, dtype=bool)
+    allowed[0, list(truth.unknown_classes)] = True
+    values = features.at(places).astype(np.float16, order="C")
+    return Samples(values, labels, allowed[labels], weights, features.level_of_each)
 
 
 def _validation_crop(
@@ -215,18 +215,20 @@ def _validation_crop(
     side: int,
     measured: list[Features],
 ) -> ValidationCrop:
-    roi, other = class_shares(truth, piece)
-    window = _busiest(piece, side, roi + other)
-    roi, other = roi[window.slices_in(piece)], other[window.slices_in(piece)]
+    shares = truth.shares(piece, len(example.classes))
+    window = _busiest(piece, side, shares.sum(axis=0))
+    shares = shares[:, *window.slices_in(piece)]
     bottom_up = BottomUp.fit(detector_input)
     maps = Maps.blank(window, list(bottom_up.means))
     found = bottom_up.maps(window)
     maps.paste(
         Maps(window, {name: found.values[name] for name in maps.values}, found.grey, found.eligible)
     )
-    known = roi + other > 0.5 * min((roi + other).max(), 0.9)
+    cover = shares.sum(axis=0)
+    known = cover > 0.5 * min(cover.max(), 0.9)
+    outlines = Outlines(shares.argmax(axis=0).astype(np.uint8), known, truth.unknown_classes)
     features = [each.kept_around(window) for each in measured]
-    return ValidationCrop(example, Decider(maps, bottom_up.means), features, roi > other, known)
+    return ValidationCrop(example, Decider(maps, bottom_up.means), features, outlines)
 
 
 def _busiest(piece: Window, side: int, known: np.ndarray) -> Window:

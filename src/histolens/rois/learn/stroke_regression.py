@@ -22,20 +22,18 @@ _STEEPNESS = 3
 _STRIP = 512
 
 
-def corrected(
-    belief: np.ndarray, appearance: np.ndarray, roi: np.ndarray, other: np.ndarray
-) -> np.ndarray:
-    """The log odds of ROI in each patch.
+def corrected(belief: np.ndarray, appearance: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The log probability of each label in each patch, but for a constant in each patch.
 
-    `belief` is the detector's, from -1 to 1. `appearance` is (rows, columns, components). `roi` and
-    `other` are the shares of each patch that are marked as such.
+    `belief` is the detector's, from 0 to 1, and `shares` is how much of each patch is marked. Both
+    are (labels, rows, columns). `appearance` is (rows, columns, components).
     """
-    mean, appearance = belief.ravel(), appearance.reshape(belief.size, -1)
-    places = np.indices(belief.shape, np.float32).reshape(2, -1).T
-    roi, other = roi.ravel(), other.ravel()
-    marks = _chosen(roi - other, mean)
-    cover = roi[marks] + other[marks]
-    one_sided = not (roi.any() and other.any())
+    mean, shares = belief.reshape(len(belief), -1).T, shares.reshape(len(belief), -1).T
+    appearance = appearance.reshape(len(mean), -1)
+    places = np.indices(belief.shape[1:], np.float32).reshape(2, -1).T
+    marks = _chosen(shares, mean)
+    cover = shares[marks].sum(axis=1)
+    one_sided = np.count_nonzero(shares.any(axis=0)) < 2
 
     def covariance(rows: slice | np.ndarray) -> np.ndarray:
         apart = _distances(places[rows], places[marks])
@@ -46,19 +44,20 @@ def corrected(
 
     # Relative to the best covered, so that a hairline brush teaches as much as a wide one.
     noise = np.diag(NOISE * cover.max() / cover.astype(np.float64))
-    errors = (roi[marks] - other[marks]) / cover - mean[marks]
+    errors = shares[marks] / cover[:, None] - mean[marks]
     pull = np.linalg.solve(covariance(marks) + noise, errors).astype(np.float32)
     strips = (slice(start, start + _STRIP) for start in range(0, len(mean), _STRIP))
     shifts = np.concatenate(list(thread_map(lambda strip: covariance(strip) @ pull, strips)))
-    return _STEEPNESS * (belief + shifts.reshape(belief.shape))
+    return _STEEPNESS * (belief + shifts.T.reshape(belief.shape))
 
 
-def _chosen(lead: np.ndarray, mean: np.ndarray) -> np.ndarray:
+def _chosen(shares: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """At most MAX_MARKS marked patches. A small correction is not lost among large marks."""
     random = np.random.default_rng(0)
+    lead = np.ptp(shares, axis=1)
     marked = np.flatnonzero(lead)
-    kinds = 2 * (lead[marked] > 0) + (mean[marked] > 0)
-    crowding = np.bincount(kinds)[kinds] / np.abs(lead[marked])
+    kinds = shares.shape[1] * shares[marked].argmax(axis=1) + mean[marked].argmax(axis=1)
+    crowding = np.bincount(kinds)[kinds] / lead[marked]
     return marked[np.argsort(random.exponential(crowding))[:MAX_MARKS]]
 
 

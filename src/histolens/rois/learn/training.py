@@ -15,7 +15,7 @@ from histolens.common.progress import Progress, no_progress, stage
 from histolens.rois.detection_settings import DetectionSettings
 from histolens.rois.detector import Detector
 from histolens.rois.detector_input import scale_of
-from histolens.rois.examples import Example, examples_from_arrays, grouped_folds
+from histolens.rois.examples import Example, examples_from_arrays, grouped_folds, shared_classes
 from histolens.rois.learn.held_out import with_held_out
 from histolens.rois.learn.samples import (
     Samples,
@@ -50,12 +50,14 @@ def train_detector(
     groups: Sequence[object] | None = None,
     features: str = "standard",
     *,
+    classes: Sequence[str] | None = None,
     model: PathLike | None = None,
     progress: Progress = no_progress,
     on_energy: OnEnergy | None = None,
 ) -> Detector:
     """Learn to find ROIs from images and their boolean (rows, columns) `masks`.
 
+    With named `classes`, the masks hold 0 for none of them and k for `classes[k - 1]`.
     Only the `reviewed` pixels count, so strokes are enough. `groups` names each image's patient
     or slide. `features` is "standard", "published" or "deep", for which `model` is the hub name
     or folder of the pretrained model.
@@ -65,7 +67,7 @@ def train_detector(
     >>> train_detector([phantom.image], [phantom.roi]).detect(phantom.image).mask.shape
     (256, 320)
     """
-    examples = examples_from_arrays(images, masks, reviewed, groups)
+    examples = examples_from_arrays(images, masks, reviewed, groups, classes)
     return train_on_examples(examples, features, None, progress, on_energy, model=model)
 
 
@@ -91,6 +93,7 @@ class TrainingSet:
     """Examples that have been measured once, so that any subset of them can train."""
 
     features: str
+    classes: tuple[str, ...]
     model: str | None
     pixel_size_um: float | None
     images: list[TrainingImage | None]
@@ -109,7 +112,7 @@ class TrainingSet:
         name = _model_name(check_features(features), model)
         if not examples:
             raise HistoLensError("There is nothing to train on. Mark some ROIs first.")
-        sizes = []
+        classes, sizes = shared_classes(examples), []
         for done, example in enumerate(examples):
             progress(0.05 * done / len(examples), "Opening the images")
             sizes.append(example.load().slide.pixel_size_um)
@@ -127,7 +130,7 @@ class TrainingSet:
             images.append(
                 sample_example(example, truth, scale, chosen, share, side, step) if marked else None
             )
-        return cls(features, name, pixel_size, images)
+        return cls(features, classes, name, pixel_size, images)
 
     def train(
         self,
@@ -145,10 +148,8 @@ def _train(
 ) -> tuple[Detector, list[list[ValidationCrop]], DetectionSettings]:
     """The detector, the out-of-fold crops that tuned it, and its settings before the weights."""
     images = [image for index in indices if (image := measured.images[index])]
-    if missing := _missing_class(images):
-        raise HistoLensError(
-            f"Nothing is marked as {missing}. Training needs some of both ROI and Not ROI."
-        )
+    if not _has_contrast(images):
+        raise HistoLensError(_what_is_missing(images, measured.classes))
     published = measured.features == "published"
     networks = _fit_networks(images, stage(progress, 0, 0.15))
     folds = _out_of_fold(images, published, stage(progress, 0.15, 0.6))
@@ -157,6 +158,7 @@ def _train(
     untuned = tune_regions(outlined, DetectionSettings.default(measured.features), report)
     detector = Detector(
         features=measured.features,
+        classes=measured.classes,
         settings=tune_weights([crop for fold in folds for crop in fold], untuned, report),
         pixel_size_um=measured.pixel_size_um,
         stains=tuple(dict.fromkeys(name for image in images for name in image.stains)),
@@ -176,10 +178,17 @@ def _model_name(features: str, model: PathLike | None) -> str | None:
     return str(Path(model).resolve() if model and Path(model).is_dir() else model or DEFAULT_MODEL)
 
 
-def _missing_class(images: Sequence[TrainingImage]) -> str | None:
-    if not any(image.has_roi for image in images):
-        return "ROI"
-    return None if any(image.has_other for image in images) else "Not ROI"
+def _has_contrast(images: Sequence[TrainingImage]) -> bool:
+    """Whether at least two labels are marked."""
+    return int(np.count_nonzero(sum(image.areas for image in images))) > 1
+
+
+def _what_is_missing(images: Sequence[TrainingImage], classes: tuple[str, ...]) -> str:
+    has_class = any(image.areas[1:].any() for image in images)
+    if len(classes) > 1:
+        return "Training needs marks of two classes, or of one class and Not ROI."
+    missing = "Not ROI" if has_class else classes[0]
+    return f"Nothing is marked as {missing}. Training needs some of both {classes[0]} and Not ROI."
 
 
 def _fit_networks(images: Sequence[TrainingImage], progress: Progress) -> tuple[Network, ...]:
@@ -187,21 +196,22 @@ def _fit_networks(images: Sequence[TrainingImage], progress: Progress) -> tuple[
     total = len(images[0].samples)
     for index in range(total):
         samples = Samples.joined([part for image in images for part in image.samples[index]])
-        # Both classes count equally, and the search for the threshold allows for a rare one.
-        members = samples.targets.astype(int)
-        weights = samples.weights / np.bincount(members, samples.weights)[members]
+        # All labels count equally, and the search for the thresholds allows for a rare one.
+        totals = np.bincount(samples.labels, samples.weights, samples.allowed.shape[1])
+        weights = samples.weights / totals[samples.labels]
+        allowed = samples.allowed & (totals > 0)
         # Wide surroundings repeat within a stroke or a patient, so they are the easiest to overfit.
         scarcity = min(FEW_CELLS / samples.weights.sum(), 1) ** 0.25
         noise = DEEP_NOISE if index else scarcity * 2.0**samples.level_of_each
         step = stage(progress, index / total, (index + 1) / total)
         with one_blas_thread():
-            networks.append(fit_network(samples.values, samples.targets, weights, noise, step))
+            networks.append(fit_network(samples.values, allowed, weights, noise, step))
     return tuple(networks)
 
 
 def _tuning_crops(images: Sequence[TrainingImage], published: bool) -> list[ValidationCrop]:
     crops = [image.crop for image in images if image.crop]
-    return [crop for crop in crops if published or crop.known.mean() >= MIN_KNOWN_SHARE]
+    return [crop for crop in crops if published or crop.truth.known.mean() >= MIN_KNOWN_SHARE]
 
 
 def _out_of_fold(
@@ -214,7 +224,7 @@ def _out_of_fold(
     for done, fold in enumerate(folds):
         held = _tuning_crops([images[index] for index in fold], published)
         others = [image for index, image in enumerate(images) if index not in fold]
-        if held and (published or not _missing_class(others)):
+        if held and (published or _has_contrast(others)):
             step = stage(progress, done / len(folds), (done + 1) / len(folds))
             networks = () if published else _fit_networks(others, step)
             found.append([crop.predicted(networks) for crop in held])

@@ -2,17 +2,22 @@
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import count
-from typing import TypeAlias
+from functools import reduce
+from itertools import count, product
+from operator import getitem
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from histolens.common.parameter import Parameter
 from histolens.common.progress import Progress
+from histolens.rois.attention.energy import ErrorCosts
 from histolens.rois.attention.search import pattern_search
 from histolens.rois.detection_settings import BOTTOM_UP, DetectionSettings
 from histolens.rois.learn.samples import ValidationCrop
+from histolens.rois.metrics import class_masks
 from histolens.rois.roi_parameters import (
+    CLASS_THRESHOLD,
     LEARNED,
     REGION_BLUR,
     REGION_SCALE,
@@ -33,6 +38,14 @@ _CAUTION = 2
 """With a learned map, the defaults give way only to gains of this many standard errors."""
 
 
+class _Axis(NamedTuple):
+    """One number of the settings, and the first step along it, as a share of its range."""
+
+    keys: tuple[str, ...]
+    parameter: Parameter
+    step: float
+
+
 def tune_regions(
     crops: Sequence[ValidationCrop], start: DetectionSettings, on_energy: OnEnergy
 ) -> DetectionSettings:
@@ -45,22 +58,42 @@ def tune_regions(
     def energy(crop: ValidationCrop, settings: DetectionSettings) -> float:
         return crop.mezaris(crop.decider.regions(settings))
 
-    return _search(REGIONS_STAGE, energy, crops, start, steps, on_energy)
+    return _search(REGIONS_STAGE, energy, crops, start, _axes(steps), on_energy)
 
 
 def tune_weights(
     crops: Sequence[ValidationCrop], start: DetectionSettings, on_energy: OnEnergy
 ) -> DetectionSettings:
     """The weights, and with a learned map all else that decides, under eq. 3."""
-    steps = {WEIGHTS[name]: 0.5 for name in BOTTOM_UP}
+    if not crops:
+        return start
+    classes = crops[0].example.classes
     if LEARNED in start.weights:
-        steps = {THRESHOLD: 0.1, SMOOTHING: 0.2, REGION_SIZE: 0.2, REGION_WEIGHT: 0.5}
-        steps |= {WEIGHTS[name]: 0.15 for name in BOTTOM_UP}
+        axes = _axes({SMOOTHING: 0.2, REGION_SIZE: 0.2, REGION_WEIGHT: 0.5})
+        if len(classes) == 1:
+            axes = _axes({THRESHOLD: 0.1}) + axes
+        else:
+            start = start.changed(class_thresholds=dict.fromkeys(classes, 0.5))
+            axes += [_Axis(("class_thresholds", name), CLASS_THRESHOLD, 0.2) for name in classes]
+    elif len(classes) == 1:
+        axes = [_Axis(("weights", name), WEIGHTS[name], 0.5) for name in BOTTOM_UP]
+    else:
+        start = start.changed(class_weights=dict.fromkeys(classes, dict.fromkeys(BOTTOM_UP, 0.5)))
+        pairs = product(classes, BOTTOM_UP)
+        axes = [_Axis(("class_weights", *pair), WEIGHTS[pair[1]], 0.5) for pair in pairs]
+    areas = sum(np.array([each.missing.sum() for each in crop.costs]) for crop in crops)
+    # Each class counts equally, however rare it is.
+    importance = np.divide(np.mean(areas), areas, out=np.ones(len(classes)), where=areas > 0)
 
     def energy(crop: ValidationCrop, settings: DetectionSettings) -> float:
-        return crop.costs.villegas_marichal(crop.decider.marked(settings))
+        masks = class_masks(crop.decider.decide(settings).labels(), len(classes))
+        return np.dot(importance, list(map(ErrorCosts.villegas_marichal, crop.costs, masks)))
 
-    return _search(WEIGHTS_STAGE, energy, crops, start, steps, on_energy)
+    return _search(WEIGHTS_STAGE, energy, crops, start, axes, on_energy)
+
+
+def _axes(steps: dict[Parameter, float]) -> list[_Axis]:
+    return [_Axis((parameter.name,), parameter, step) for parameter, step in steps.items()]
 
 
 def _search(
@@ -68,24 +101,24 @@ def _search(
     energy: Callable[[ValidationCrop, DetectionSettings], float],
     crops: Sequence[ValidationCrop],
     start: DetectionSettings,
-    steps: dict[Parameter, float],
+    axes: list[_Axis],
     on_energy: OnEnergy,
 ) -> DetectionSettings:
-    """Search in the positions of the parameters' sliders, with `steps` as the first mesh."""
+    """Search in the positions of the parameters' sliders."""
     if not crops:
         return start
-    crops = crops[:: math.ceil(sum(crop.roi.size for crop in crops) / _MAX_CELLS[stage])]
-    values = start.model_dump() | start.weights
-    origin = np.array([parameter.position_of(values[parameter.name]) for parameter in steps])
+    crops = crops[:: math.ceil(sum(crop.truth.known.size for crop in crops) / _MAX_CELLS[stage])]
+    values: Any = start.model_dump()
+    origin = [axis.parameter.position_of(reduce(getitem, axis.keys, values)) for axis in axes]
     cautious = stage == WEIGHTS_STAGE and LEARNED in start.weights
     patients = np.unique([crop.example.patient_key for crop in crops], return_inverse=True)[1]
 
     def settings_at(point: np.ndarray) -> DetectionSettings:
-        found = {
-            each.name: round(each.value_at(at), 3) for each, at in zip(steps, point, strict=True)
-        }
-        weights = {name: found.pop(name, weight) for name, weight in start.weights.items()}
-        return start.changed(weights=weights, **found)
+        values = start.model_dump()
+        for axis, position in zip(axes, point, strict=True):
+            value = round(axis.parameter.value_at(position), 3)
+            reduce(getitem, axis.keys[:-1], values)[axis.keys[-1]] = value
+        return start.changed(**values)
 
     def per_patient(settings: DetectionSettings) -> np.ndarray:
         return np.bincount(patients, [energy(crop, settings) for crop in crops]) / len(crops)
@@ -104,7 +137,7 @@ def _search(
     best = pattern_search(
         mean_energy,
         origin,
-        list(steps.values()),
+        [axis.step for axis in axes],
         0,
         1,
         refinements=1 if LEARNED in start.weights else 3,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -57,7 +58,7 @@ class EvaluationPanel(ProjectJob):
 
     def _show(self, evaluation: Evaluation, report: Path) -> None:
         self.report = report
-        self.table.setText(_table(evaluation))
+        self.table.setText(_methods(evaluation) + _classes(evaluation))
         self.table.show()
         self._open_button.show()
         where = f"The report is in the project's folder “{self.report.parent.name}”."
@@ -75,14 +76,30 @@ class EvaluationPanel(ProjectJob):
             self.status.warn(f"No browser opened. The report is {self.report}.")
 
 
-def _table(evaluation: Evaluation) -> str:
+def _methods(evaluation: Evaluation) -> str:
     """The figures of all images, with a column for each method."""
     overall = evaluation.summary[: len(METHODS)]
     lines = [["", *("All" if each.method == EVERYTHING else each.method for each in overall)]]
     for measure, (title, _) in MEASURES.items():
         lines.append([title, *(formatted(each.agreement, measure) for each in overall)])
+    return _table(lines)
+
+
+def _classes(evaluation: Evaluation) -> str:
+    """The Dice of each class and the confusion matrix, if there are several classes."""
+    if len(evaluation.classes) == 1:
+        return ""
+    dice = ["", *(formatted(each, "dice") for each in evaluation.by_class.values())]
+    lines = [["", "Dice", *map(str, range(len(dice)))]]
+    for number, name in enumerate(evaluation.label_names):
+        lines.append([f"{number} {name}", dice[number], *evaluation.confusion_shares[number]])
+    return f"<p>Each true class, and what it was detected as:</p>{_table(lines)}"
+
+
+def _table(lines: list[list[str]]) -> str:
     rows = (
-        f"<tr><td>{title}</td>{''.join(f'<td align=right>{cell}</td>' for cell in cells)}</tr>"
+        f"<tr><td>{escape(title)}</td>"
+        f"{''.join(f'<td align=right>{cell}</td>' for cell in cells)}</tr>"
         for title, *cells in lines
     )
     return f"<table width=100% cellpadding=2 style='font-size: 11px'>{''.join(rows)}</table>"
