@@ -1,7 +1,7 @@
 """Several classes.
 
 The forest is that of the [accuracy benchmark](roi_accuracy.md). The error is one minus the mean
-Dice of the classes, over the pooled pixels of three held-out folds, with all tuning inside the fold.
+Dice of the classes, over the pooled pixels of three held-out folds, with all tuning inside each.
 The organs (Atlas of Digital Pathology: Chan et al., 2019) are split by slide. The lung fields
 (WSSS4LUAD: Han et al., 2022) have no slide ids, and are split into runs of neighbouring files.
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from histolens import train_detector
 from histolens.rois import TrainingSet
-from histolens.rois.examples import Outlines, examples_from_arrays
+from histolens.rois.examples import KnownLabels, examples_from_arrays
 from histolens.rois.metrics import ClassAgreement, class_masks
 from histolens.slides.phantom import he_phantom
 from tests.benchmarks.bench_roi_accuracy import forests, held_out
@@ -32,7 +32,7 @@ def pooled(fields, classes, found):
     total = ClassAgreement()
     for field, labels in zip(fields, found, strict=True):
         masks = class_masks(labels, len(classes))
-        total += ClassAgreement.of(masks, Outlines(field.roi, field.known))
+        total += ClassAgreement.of(masks, KnownLabels(field.roi, field.known))
     return total
 
 

@@ -12,7 +12,7 @@ from histolens import HistoLensError, Window, open_image, train_detector
 from histolens.rois import Detector, LiveLearner, TrainingSet, evaluate
 from histolens.rois.decision import Decider
 from histolens.rois.detection_settings import DetectionSettings
-from histolens.rois.examples import GroundTruth, Outlines
+from histolens.rois.examples import GroundTruth, KnownLabels
 from histolens.rois.maps import Maps
 from histolens.rois.metrics import ClassAgreement, class_masks, confusion_matrix
 from tests.rois.detectors import (
@@ -48,8 +48,16 @@ def test_the_published_detector_gives_each_class_its_own_weights():
     images, masks = zip(*map(with_classes, range(3)), strict=True)
     masks = [np.minimum(mask, 2) for mask in masks]
     detector = train_detector(images, masks, features="published", classes=CLASSES[:2])
-    assert detector.settings.weights_of("Tumor") != detector.settings.weights_of("Stroma")
-    assert min(dice_of_each(detector.detect(IMAGE).labels)[:2]) > 0.4
+    tuned = detector.settings
+    assert tuned.weights_of("Tumor") != tuned.weights_of("Stroma")
+    alone = Detector.builtin("published").analyze(IMAGE)
+    each = [
+        alone.decide(tuned.changed(weights=tuned.weights_of(name), class_weights={})).small.saliency
+        for name in CLASSES[:2]
+    ]
+    found = detector.detect(IMAGE).labels[2::4, 2::4]
+    salient = np.max(each, axis=0) > 0.5
+    assert (found == (np.argmax(each, axis=0) + 1) * salient).mean() > 0.9
 
 
 def test_one_named_class_is_the_same_as_none():
@@ -156,7 +164,7 @@ def test_class_measures_equal_scikit_learns(seed):
     true, found, known = np.random.default_rng(seed).integers(0, 4, (3, 20, 20), np.uint8)
     known = known > 0
     pair = true[known], found[known]
-    agreement = ClassAgreement.of(class_masks(found, 4), Outlines(true, known))
+    agreement = ClassAgreement.of(class_masks(found, 4), KnownLabels(true, known))
     assert agreement.dice == pytest.approx(
         metrics.f1_score(*pair, labels=[1, 2, 3], average="macro")
     )
@@ -168,7 +176,9 @@ def test_class_measures_equal_scikit_learns(seed):
     truth = replace(truth, unknown_classes=(2,))
     judged = known & ((true > 0) | (found != 2))
     pair = true[judged], found[judged]
-    each = [each.dice for each in ClassAgreement.of(class_masks(found, 3), truth.outlines).classes]
+    each = [
+        each.dice for each in ClassAgreement.of(class_masks(found, 3), truth.known_labels).classes
+    ]
     assert each == pytest.approx(metrics.f1_score(*pair, labels=[1, 2, 3], average=None))
     assert np.array_equal(confusion_matrix(found, truth, 3), 4 * metrics.confusion_matrix(*pair))
 

@@ -17,7 +17,7 @@ from histolens.slides.geometry import resampled_labels, resampled_mask
 
 
 @dataclass(frozen=True)
-class Outlines:
+class KnownLabels:
     """The arrays of a `GroundTruth`, which can be kept without keeping its image in memory."""
 
     labels: np.ndarray
@@ -52,9 +52,9 @@ class GroundTruth:
         return self.labels > 0
 
     @property
-    def outlines(self) -> Outlines:
+    def known_labels(self) -> KnownLabels:
         """The same without the image."""
-        return Outlines(self.labels, self.known, self.unknown_classes)
+        return KnownLabels(self.labels, self.known, self.unknown_classes)
 
     def shares(self, window: Window, classes: int) -> np.ndarray:
         """How much of each cell of `window` is known to have each label: (1 + classes, ...)."""

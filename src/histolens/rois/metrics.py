@@ -11,7 +11,7 @@ from pydantic import Field
 
 from histolens.common.stored import Frozen
 from histolens.rois.attention.energy import ErrorCosts, decibels
-from histolens.rois.examples import GroundTruth, Outlines
+from histolens.rois.examples import GroundTruth, KnownLabels
 
 MEANINGFUL_SHARE = 0.7
 """The paper's share of a true ROI that a detected region must cover to mean something."""
@@ -102,7 +102,7 @@ class ClassAgreement:
 
     @classmethod
     def of(
-        cls, masks: Iterable[np.ndarray], truth: Outlines, cell: float = 1.0
+        cls, masks: Iterable[np.ndarray], truth: KnownLabels, cell: float = 1.0
     ) -> "ClassAgreement":
         """Compare a boolean mask for each class, on the grid of `truth`."""
         return cls(

@@ -101,7 +101,7 @@ def _score(detector: Detector, fold: int, example: Example) -> ImageScore:
         method: repeat(mask, classes) for method, mask in baselines.items()
     }
     agreements = {
-        method: ClassAgreement.of(each, truth.outlines, window.downsample)
+        method: ClassAgreement.of(each, truth.known_labels, window.downsample)
         for method, each in masks.items()
     }
     return ImageScore(

@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
@@ -16,13 +17,14 @@ from histolens.rois.attention.bottom_up import BottomUp
 from histolens.rois.attention.energy import ErrorCosts, MezarisEnergy
 from histolens.rois.decision import Decider
 from histolens.rois.detector_input import DetectorInput
-from histolens.rois.examples import Example, GroundTruth, Outlines
+from histolens.rois.examples import Example, GroundTruth, KnownLabels
 from histolens.rois.features.standard import Features, standard_features
 from histolens.rois.learned_map import FeatureSource, learned_map, measure
 from histolens.rois.map_grids import CELL
 from histolens.rois.maps import Maps
 from histolens.rois.metrics import ClassAgreement, class_masks
 from histolens.rois.network import Network
+from histolens.rois.roi_parameters import ONE_CLASS
 from histolens.slides import Window
 
 MAX_SAMPLE_NUMBERS = 70_000_000
@@ -65,7 +67,7 @@ class ValidationCrop:
     example: Example
     decider: Decider
     features: list[Features]
-    truth: Outlines
+    truth: KnownLabels
     """On the grid of the maps."""
 
     def predicted(self, networks: Sequence[Network]) -> Self:
@@ -74,6 +76,14 @@ class ValidationCrop:
         if networks:
             maps = maps.with_learned(learned_map(networks, self.features, maps.window))
         return replace(self, decider=Decider(maps, self.decider.means, self.example.classes))
+
+    def of_class(self, number: int) -> Self:
+        """A copy in which one class is the ROI, and the others are not."""
+        example = replace(self.example, classes=ONE_CLASS)
+        truth = KnownLabels(self.truth.labels == number, self.truth.known_for(number))
+        decider = copy(self.decider)  # to share its regions
+        decider.classes = ONE_CLASS
+        return replace(self, example=example, decider=decider, truth=truth)
 
     @cached_property
     def mezaris(self) -> MezarisEnergy:
@@ -226,9 +236,9 @@ def _validation_crop(
     )
     cover = shares.sum(axis=0)
     known = cover > 0.5 * min(cover.max(), 0.9)
-    outlines = Outlines(shares.argmax(axis=0).astype(np.uint8), known, truth.unknown_classes)
+    labels = KnownLabels(shares.argmax(axis=0).astype(np.uint8), known, truth.unknown_classes)
     features = [each.kept_around(window) for each in measured]
-    return ValidationCrop(example, Decider(maps, bottom_up.means), features, outlines)
+    return ValidationCrop(example, Decider(maps, bottom_up.means), features, labels)
 
 
 def _busiest(piece: Window, side: int, known: np.ndarray) -> Window:

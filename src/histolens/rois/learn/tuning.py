@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
-from itertools import count, product
+from itertools import count
 from operator import getitem
 from typing import Any, NamedTuple, TypeAlias
 
@@ -78,9 +78,7 @@ def tune_weights(
     elif len(classes) == 1:
         axes = [_Axis(("weights", name), WEIGHTS[name], 0.5) for name in BOTTOM_UP]
     else:
-        start = start.changed(class_weights=dict.fromkeys(classes, dict.fromkeys(BOTTOM_UP, 0.5)))
-        pairs = product(classes, BOTTOM_UP)
-        axes = [_Axis(("class_weights", *pair), WEIGHTS[pair[1]], 0.5) for pair in pairs]
+        return _weights_of_each_class(crops, start, on_energy)
     areas = sum(np.array([each.missing.sum() for each in crop.costs]) for crop in crops)
     # Each class counts equally, however rare it is.
     importance = np.divide(np.mean(areas), areas, out=np.ones(len(classes)), where=areas > 0)
@@ -90,6 +88,17 @@ def tune_weights(
         return np.dot(importance, list(map(ErrorCosts.villegas_marichal, crop.costs, masks)))
 
     return _search(WEIGHTS_STAGE, energy, crops, start, axes, on_energy)
+
+
+def _weights_of_each_class(
+    crops: Sequence[ValidationCrop], start: DetectionSettings, on_energy: OnEnergy
+) -> DetectionSettings:
+    """The paper's search for each class against the rest, one after another."""
+    weights = {
+        name: tune_weights([crop.of_class(number) for crop in crops], start, on_energy).weights
+        for number, name in enumerate(crops[0].example.classes, 1)
+    }
+    return start.changed(class_weights=weights)
 
 
 def _axes(steps: dict[Parameter, float]) -> list[_Axis]:
@@ -152,7 +161,7 @@ def search_reporter(progress: Progress, on_energy: OnEnergy | None) -> OnEnergy:
     evaluations = count(1)
 
     def report(name: str, energy: float) -> None:
-        progress(next(evaluations) / sum(MAX_EVALUATIONS.values()), "Pattern search")
+        progress(min(next(evaluations) / sum(MAX_EVALUATIONS.values()), 1), "Pattern search")
         if on_energy:
             on_energy(name, energy)
 
