@@ -12,13 +12,13 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import psutil
 
 from histolens.annotations import Project, State
+from histolens.annotations.labels.proposal import ProposedPart
 from histolens.annotations.project.autosave import Autosaver
 from histolens.annotations.project.document import Document
 from histolens.slides import Window, open_image
@@ -61,7 +61,7 @@ def slide_autosave_delays(folder):
     slide.path.write_text("stands in for the file")
     document, saver = Document(slide, Project.create(folder / "slide"), 8), Autosaver(lambda *_: 0)
     labels = document.annotation
-    labels.propose(SimpleNamespace(window=labels.window, mask=blobs(labels.window.shape)))
+    labels.propose(ProposedPart(window=labels.window, labels=blobs(labels.window.shape)))
     document.join_project()
     for row in range(10):
         labels.mark(Window(row, 0, row + 1, 99, 8), np.ones((1, 99), bool), State.ROI)

@@ -2,6 +2,8 @@ from .exchange import Outlines as Outlines
 from .exchange import read_annotations as read_annotations
 from .exchange import write_annotations as write_annotations
 from .labels.annotation import Annotation as Annotation
+from .labels.classes import ClassList as ClassList
+from .labels.classes import LabelClass as LabelClass
 from .labels.label_files import load_labels as load_labels
 from .labels.states import State as State
 from .measure.measurements import measure_rois as measure_rois

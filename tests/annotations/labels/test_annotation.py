@@ -1,7 +1,6 @@
 """Annotation, against plain arrays and scikit-image."""
 
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ from skimage.measure import label
 
 from histolens.annotations import Annotation, State
 from histolens.annotations.labels.label_files import decode, encode
+from histolens.annotations.labels.proposal import ProposedPart
 from histolens.common.errors import HistoLensError
 from histolens.slides import Window
 
@@ -25,9 +25,7 @@ def fill(annotation, window, state, **options):
 
 
 def found(window, mask=None):
-    return SimpleNamespace(
-        window=window, mask=np.ones(window.shape, bool) if mask is None else mask
-    )
+    return ProposedPart(window=window, labels=np.ones(window.shape, bool) if mask is None else mask)
 
 
 @given(st.integers(1, 1100), st.integers(1, 1100), st.integers(0, 99), st.sampled_from([3, 64]))

@@ -1,13 +1,12 @@
 """Strokes and their undo steps, without a window."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from histolens.annotations import Annotation, State
 from histolens.annotations.labels.history import Gesture
 from histolens.annotations.labels.paint_buffer import PaintBuffer, wet_value
+from histolens.annotations.labels.proposal import ProposedPart
 from histolens.slides import Window
 
 
@@ -27,7 +26,7 @@ def paint(buffer, column, label=1, is_final=True):
 
 
 def propose(labels, column, gesture, found=True):
-    tile = SimpleNamespace(window=Window(0, column, 1, column + 1), mask=np.full((1, 1), found))
+    tile = ProposedPart(window=Window(0, column, 1, column + 1), labels=np.full((1, 1), found))
     return labels.propose(tile, gesture=gesture)
 
 

@@ -1,11 +1,10 @@
 """Saving as ground truth and reopening, without a window."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from histolens.annotations import Project, State
+from histolens.annotations.labels.proposal import ProposedPart
 from histolens.annotations.project.document import Document
 from histolens.slides import Window, open_image
 
@@ -13,7 +12,7 @@ from histolens.slides import Window, open_image
 def all_proposed(slide, folder, downsample=1):
     document = Document(slide, Project.create(folder), downsample)
     grid = document.annotation.window
-    document.annotation.propose(SimpleNamespace(window=grid, mask=np.ones(grid.shape, bool)))
+    document.annotation.propose(ProposedPart(window=grid, labels=np.ones(grid.shape, bool)))
     return document
 
 

@@ -5,7 +5,6 @@ import os
 import threading
 import time
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +13,7 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QMessageBox
 
 from histolens.annotations import Annotation, Project, State
+from histolens.annotations.labels.proposal import ProposedPart
 from histolens.plugin.detection.detect.label_tools import LabelTools
 from histolens.plugin.labels import saving
 from histolens.plugin.labels.editor import LabelsEditor
@@ -34,7 +34,7 @@ def field(seed=0):
 def proposal(where=np.s_[:]):
     mask = np.zeros(SHAPE, bool)
     mask[where] = True
-    return SimpleNamespace(mask=mask, window=Window.whole(SHAPE))
+    return ProposedPart(labels=mask, window=Window.whole(SHAPE))
 
 
 @pytest.fixture
@@ -110,7 +110,7 @@ def test_naparis_own_tools_and_undo_keys_work_and_are_saved(user, session, tools
     editor.layer.mode = "fill"
     user.stroke((100, 100))
     filled = editor.annotation.states()
-    assert np.array_equal(filled == State.ROI, proposal(np.s_[50:150, 50:150]).mask)
+    assert np.array_equal(filled == State.ROI, proposal(np.s_[50:150, 50:150]).labels)
     editor.layer.mode = "erase"
     user.stroke((100, 60), (100, 140))
     assert saved_states(session.project.value)[100, 100] == State.ERASED
@@ -273,7 +273,7 @@ def test_a_slide_is_painted_on_the_overview_and_in_detail(user, session, tools, 
     assert abs(rows.mean() - 40_800) <= cell and len(rows) == pytest.approx(3 * cell, abs=1)
 
     window = Window(40_000, 30_000, 40_400, 30_400).at(cell)
-    editor.propose(SimpleNamespace(window=window, mask=np.ones(window.shape, bool)))
+    editor.propose(ProposedPart(window=window, labels=np.ones(window.shape, bool)))
     user.click(tools, "Mark view as reviewed")
     user.choose_in_dialog(tmp_path)
     session.slide.path = tmp_path / "scan.svs"  # so that the test does not write 2.7 gigapixels
@@ -326,7 +326,7 @@ def test_slow_edits_stay_with_their_image_when_the_user_moves_on(
 
     def mark(rows, document, _):
         assert gate.wait(30)
-        return document.annotation.mark(Window.whole(SHAPE), proposal(rows).mask, State.ROI)
+        return document.annotation.mark(Window.whole(SHAPE), proposal(rows).labels, State.ROI)
 
     for row in 10, 20, 30:
         editor.edit_in_background(editor.writes, partial(mark, np.s_[row]))
@@ -360,7 +360,7 @@ def test_an_outline_with_the_right_button_fills_and_escape_takes_it_back(user, t
 def test_a_large_field_is_proposed_and_accepted_in_the_background(user, tools, editor, tmp_path):
     user.open(np.full((2100, 2100, 3), 200, np.uint8))
     everything = np.ones((2100, 2100), bool)
-    editor.propose(SimpleNamespace(window=editor.annotation.window, mask=everything))
+    editor.propose(ProposedPart(window=editor.annotation.window, labels=everything))
     editor.show().paint((9, 9), 2)
     user.settle()
     user.choose_in_dialog(tmp_path)

@@ -1,26 +1,29 @@
 """The labels of one image."""
 
 import threading
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 
+from histolens.annotations.labels.classes import ClassList, LabelClass
 from histolens.annotations.labels.history import Gesture, History
+from histolens.annotations.labels.proposal import Proposal, with_proposal
 from histolens.annotations.labels.runs import Runs
 from histolens.annotations.labels.snapshot import Area, Snapshot, covered
 from histolens.annotations.labels.stamps import Stamp, StampTable, login_name
 from histolens.annotations.labels.states import (
     BY_HAND,
-    OPEN_TO_DETECTION,
     SHOWN_AS_ROI,
     TAUGHT,
     TRUE_ROI,
     State,
     is_in,
+    looked_up,
 )
 from histolens.annotations.labels.tiles import (
     SIDE,
+    Cells,
     Key,
     Tile,
     tile_parts,
@@ -34,17 +37,8 @@ from histolens.slides.slide import Slide
 MAX_MASK_CELLS = 2_000_000_000
 
 
-class Proposal(Protocol):
-    """A mask and the window that it covers, such as a `Detection`."""
-
-    @property
-    def mask(self) -> np.ndarray: ...
-    @property
-    def window(self) -> Window: ...
-
-
 class Annotation:
-    """An image's labels: a sparse grid of `State`s, with provenance, reviewed areas, undo.
+    """An image's labels: a sparse grid of classes and their origins, with areas and undo.
 
     `image_shape` is the (rows, columns) at full resolution, and each cell of the grid is
     `downsample` pixels wide. Windows may be at any downsample. Edits return whether they changed
@@ -55,9 +49,16 @@ class Annotation:
     ((20000, 25000), 0)
     """
 
-    def __init__(self, image_shape: tuple[int, ...], downsample: float = 1.0) -> None:
+    def __init__(
+        self,
+        image_shape: tuple[int, ...],
+        downsample: float = 1.0,
+        classes: ClassList | None = None,
+    ) -> None:
         self.image_shape = int(image_shape[0]), int(image_shape[1])
         self.annotator = login_name()
+        self.classes = classes or ClassList()
+        """What the stored class ids stand for. See `use_classes`."""
         self.snapshot = Snapshot(Window.whole(self.image_shape, float(downsample)))
         """The content at this moment. Each edit replaces it."""
         self.stamps = StampTable()
@@ -66,11 +67,16 @@ class Annotation:
 
     @classmethod
     def from_mask(
-        cls, mask: np.ndarray, ignore: np.ndarray | None = None, source: str = ""
+        cls,
+        mask: np.ndarray,
+        ignore: np.ndarray | None = None,
+        source: str = "",
+        classes: Iterable[str] | None = None,
     ) -> "Annotation":
-        """Finished ground truth for a field, from boolean (rows, columns) masks.
+        """Finished ground truth for a field, from (rows, columns) masks.
 
-        Pixels in `ignore` never train. `source` names the file that the mask came from.
+        `mask` is boolean or, with the names of `classes`, 0 for none and k for `classes[k - 1]`.
+        Pixels in the boolean `ignore` never train. `source` names the file that it came from.
 
         >>> labels = Annotation.from_mask(np.eye(8, dtype=bool))
         >>> len(labels), labels.is_finished
@@ -79,7 +85,13 @@ class Annotation:
         if np.ndim(mask) != 2:
             raise HistoLensError(f"A mask has rows and columns only, not shape {np.shape(mask)}.")
         annotation = cls(np.shape(mask))
-        annotation.mark(annotation.window, mask, State.ROI, source=source)
+        if classes is None:
+            annotation.mark(annotation.window, mask, State.ROI, source=source)
+        else:
+            annotation.classes = ClassList.of(dict.fromkeys(classes))
+            for number, each in enumerate(annotation.classes, 1):
+                where = mask == number
+                annotation.mark(annotation.window, where, State.ROI, each.id, source=source)
         if ignore is not None:
             annotation.mark(annotation.window, ignore, State.IGNORED, source=source)
         annotation.finish(annotation.window)
@@ -117,17 +129,40 @@ class Annotation:
 
     def copy(self) -> "Annotation":
         """The labels as they are now, without their undo steps. The tiles are shared."""
-        copy = Annotation(self.image_shape)
-        copy.annotator, copy.snapshot, copy.stamps = self.annotator, self.snapshot, self.stamps
+        with self._lock:
+            copy = Annotation(self.image_shape, classes=self.classes)
+            copy.annotator, copy.snapshot, copy.stamps = self.annotator, self.snapshot, self.stamps
         return copy
 
     def states(self, window: Window | None = None) -> np.ndarray:
-        """The `State` of each cell."""
-        return self.snapshot.states(window or self.window)
+        """The `State` of each cell. What was drawn as a class that is now deleted is Not ROI."""
+        states = self.snapshot.states(window or self.window)
+        if any(record.replaced_by == 0 for record in self.classes.records):
+            gone = is_in(states, SHOWN_AS_ROI) & ~self.roi(window)
+            states[gone] = np.where(states[gone] == State.ROI, State.NOT_ROI, State.UNMARKED)
+        return states
+
+    def labels(self, window: Window | None = None) -> np.ndarray:
+        """What is drawn, accepted or proposed, as uint8: 0 is no class, k is `classes[k - 1]`."""
+        return looked_up(self.snapshot.classes(window or self.window), self.classes.numbers())
+
+    def class_map(self, window: Window | None = None) -> np.ndarray:
+        """The same as `labels`, with the id of each class."""
+        return looked_up(self.labels(window), np.array([0, *self.classes.ids], np.uint8))
 
     def roi(self, window: Window | None = None) -> np.ndarray:
-        """Which cells are shown as ROI: drawn, accepted or proposed."""
-        return is_in(self.states(window), SHOWN_AS_ROI)
+        """Which cells are shown with any class: drawn, accepted or proposed."""
+        return self.labels(window) > 0
+
+    def unknown_classes(self, window: Window | None = None) -> tuple[LabelClass, ...]:
+        """The classes that were added after an area in `window` was saved as ground truth."""
+        unknown = {
+            each
+            for area in self.snapshot.areas
+            if area.is_finished and area.window.clipped(window or self.window).size
+            for each in self.classes.unknown(area.classes)
+        }
+        return tuple(each for each in self.classes if each in unknown)
 
     def roi_windows(self) -> list[Window]:
         """The tiles that hold ROI."""
@@ -147,7 +182,9 @@ class Annotation:
             raise HistoLensError(f"A mask of {columns:,} × {rows:,} pixels is too large to make.")
         if (rows, columns) == self.window.shape:
             return self.roi()
-        return is_in(self.snapshot.stretched(self.image_shape, (rows, columns)), SHOWN_AS_ROI)
+        return (
+            self.classes.numbers()[self.snapshot.stretched(self.image_shape, (rows, columns))] > 0
+        )
 
     def provenance(self, row: int, column: int) -> tuple[State, Stamp]:
         """The state of a full-resolution pixel, and who set it when."""
@@ -158,24 +195,27 @@ class Annotation:
 
     def truth(self, slide: Slide, window: Window | None = None) -> GroundTruth:
         """The cells used in training: strokes, and all of each area saved as ground truth."""
-        snapshot, window = self.snapshot, window or self.window
-        states = snapshot.states(window)
-        known = is_in(states, TAUGHT) | covered(snapshot.finished_windows, window)
-        return GroundTruth(
-            slide, window, is_in(states, TRUE_ROI), known & (states != State.IGNORED)
-        )
+        now, window = self.copy(), window or self.window
+        states = now.states(window)
+        known = is_in(states, TAUGHT) | covered(now.snapshot.finished_windows, window)
+        labels = now.labels(window) * is_in(states, TRUE_ROI)
+        unknown = tuple(now.classes.ids.index(each.id) + 1 for each in now.unknown_classes(window))
+        return GroundTruth(slide, window, labels, known & (states != State.IGNORED), unknown)
 
     def mark(
         self,
         window: Window,
         mask: np.ndarray,
         state: State,
+        class_id: int | None = None,
         *,
         amend: bool = False,
         gesture: Gesture | None = None,
         source: str = "",
     ) -> bool:
         """Set cells to `state` by hand, where the boolean `mask` of `window.shape` is true.
+
+        `State.ROI` gives them the class with `class_id`, by default the first.
 
         >>> labels = Annotation((40, 60))
         >>> labels.mark(Window(10, 10, 20, 30), np.ones((10, 20), bool), State.ROI)
@@ -185,8 +225,9 @@ class Annotation:
         """
         if state not in BY_HAND:
             raise HistoLensError(f"{State(state).name} is not a state that is set by hand.")
-        mask = _checked(mask, window)
-        stamp = self.stamps.now(self.annotator, source)
+        mask = np.asarray(_checked(mask, window), bool)
+        class_id = self.classes.record(class_id or self.classes[0].id).id
+        values = state, class_id * (state == State.ROI), self.stamps.now(self.annotator, source)
 
         def marked(snapshot: Snapshot, key: Key, part: Window) -> Tile:
             if not mask[window.clipped(part).slices_in(window)].any():
@@ -194,13 +235,8 @@ class Annotation:
             cells = resampled_mask(mask, window, part)
             count = np.count_nonzero(cells)
             if count in (0, SIDE * SIDE):
-                return uniform_tile(state, stamp) if count else snapshot.tile(key)
-
-            def paint(states: np.ndarray, stamps: np.ndarray, _: Window) -> None:
-                np.copyto(states, np.uint8(state), where=cells)
-                np.copyto(stamps, np.uint16(stamp), where=cells)
-
-            return snapshot.rewritten_tile(key, part, paint)
+                return uniform_tile(*values) if count else snapshot.tile(key)
+            return snapshot.rewritten_tile(key, part, lambda old, _: old.set(cells, *values))
 
         with self._lock:
             snapshot = self.snapshot
@@ -213,37 +249,27 @@ class Annotation:
         detection: Proposal,
         detector: str = "",
         *,
+        in_use: int | None = None,
         amend: bool = False,
         gesture: Gesture | None = None,
     ) -> bool:
-        """Replace the proposal in the detection's window. Hand edits and ground truth stay."""
-        window = detection.window
-        mask = _checked(detection.mask, window)
+        """Replace the proposal in the detection's window. Hand edits and ground truth stay.
+
+        Its classes are matched by name, and new ones are added. The one class "ROI" is proposed
+        as the class with the id `in_use`.
+        """
+        _checked(detection.labels, detection.window)
         stamp = self.stamps.index(Stamp(source=detector))
+        with self._lock:
+            self.classes = classes = self.classes.for_detector(detection.classes)
+            before = self.snapshot
         # Unlocked, since a slide takes long: strokes made meanwhile win in the merge below.
-        before = self.snapshot
-        finished = before.finished_windows
-        everywhere = np.broadcast_to(True, window.shape)
-
-        def proposed(key: Key, part: Window) -> Tile:
-            found = resampled_mask(mask, window, part)
-            if State.PROPOSED not in before.tile(key).kinds and not found.any():
-                return before.tile(key)
-
-            def fill(states: np.ndarray, stamps: np.ndarray, _: Window) -> None:
-                free = is_in(states, OPEN_TO_DETECTION) & ~covered(finished, part)
-                free &= resampled_mask(everywhere, window, part)
-                for plane, value in (states, State.PROPOSED), (stamps, stamp):
-                    plane *= ~free
-                    plane += (free & found) * plane.dtype.type(value)
-
-            return before.rewritten_tile(key, part, fill)
-
-        parts = tile_parts(window.at(before.grid.downsample).clipped(before.grid))
-        after = before.with_tiles({key: proposed(key, part) for key, part in parts})
+        after = with_proposal(before, detection, classes.matching(detection.classes, in_use), stamp)
         with self._lock:
             if self.window != before.grid:
-                return self.propose(detection, detector, amend=amend, gesture=gesture)
+                return self.propose(
+                    detection, detector, in_use=in_use, amend=amend, gesture=gesture
+                )
             merged = after if self.snapshot is before else self.snapshot.merged(before, after)
             return self._commit(merged, amend, gesture)
 
@@ -258,7 +284,8 @@ class Annotation:
     def finish(self, window: Window | None = None) -> bool:
         """Accept what is shown in the reviewed areas, and in `window`, as ground truth."""
 
-        def accept(states: np.ndarray, stamps: np.ndarray, _: Window) -> None:
+        def accept(cells: Cells, _: Window) -> None:
+            states, stamps = cells.states, cells.stamps
             proposed = states == State.PROPOSED
             np.copyto(states, np.uint8(State.ACCEPTED), where=proposed)
             while proposed.any():
@@ -271,13 +298,27 @@ class Annotation:
         with self._lock:
             snapshot = self.snapshot
             waiting = {area.window for area in snapshot.areas if not area.is_finished}
-            if window is not None:
-                waiting |= {self._on_grid(window)} - set(snapshot.finished_windows)
             areas = {area for area in snapshot.areas if area.is_finished}
+            if window is not None:
+                window = self._on_grid(window)
+                areas -= {
+                    a for a in areas if a.window == window and self.classes.unknown(a.classes)
+                }
+                waiting |= {window} - {area.window for area in areas}
             for reviewed in waiting:
                 snapshot = snapshot.rewritten(reviewed, State.PROPOSED, accept)
-                areas.add(Area(reviewed, self.stamps.now(self.annotator)))
+                areas.add(Area(reviewed, self.stamps.now(self.annotator), self.classes.all_ids))
             return self._commit(replace(snapshot, areas=frozenset(areas)))
+
+    def settle(self, class_ids: Iterable[int] | None = None) -> bool:
+        """State that the finished areas show all there is of these classes, by default of all."""
+        with self._lock:
+            known = self.classes.all_ids if class_ids is None else frozenset(class_ids)
+            areas = frozenset(
+                area._replace(classes=area.classes | known) if area.is_finished else area
+                for area in self.snapshot.areas
+            )
+            return self._commit(replace(self.snapshot, areas=areas))
 
     def reopen(self, window: Window | None = None) -> bool:
         """Withdraw the reviewed areas that touch `window`: what was accepted is proposed again."""
@@ -287,8 +328,10 @@ class Annotation:
             snapshot = replace(snapshot, areas=snapshot.areas - withdrawn)
             kept = snapshot.finished_windows
 
-            def unaccept(states: np.ndarray, _: np.ndarray, part: Window) -> None:
-                states[(states == State.ACCEPTED) & ~covered(kept, part)] = State.PROPOSED
+            def unaccept(cells: Cells, part: Window) -> None:
+                cells.states[(cells.states == State.ACCEPTED) & ~covered(kept, part)] = (
+                    State.PROPOSED
+                )
 
             for area in withdrawn:
                 snapshot = snapshot.rewritten(area.window, State.ACCEPTED, unaccept)
@@ -338,15 +381,27 @@ class Annotation:
             self.snapshot = self.snapshot.merged(base, Snapshot(self.window))
             self.history = History()
 
+    def use_classes(self, classes: ClassList) -> None:
+        """Go by a project's classes from now on. Any that only these labels have are kept."""
+        with self._lock:
+            if classes != self.classes:
+                self.classes, ids = classes.including(self.classes)
+                snapshot = self.snapshot.renumbered(ids, self.stamps.indices(self.stamps.all()))
+                if snapshot != self.snapshot:
+                    self.snapshot, self.history = snapshot, History()
+
     def translated(self, other: "Annotation") -> Snapshot:
-        """The content of `other`, on this grid and with these stamps."""
+        """The content of `other`, on this grid and with these classes and stamps."""
         if other.image_shape != self.image_shape:
             raise HistoLensError(
                 f"These labels are for an image of {other.image_shape[1]} × {other.image_shape[0]} "
                 f"pixels, not {self.image_shape[1]} × {self.image_shape[0]}."
             )
-        snapshot = other.snapshot
-        return snapshot.restamped(self.stamps.indices(other.stamps.all())).regridded(self.window)
+        other = other.copy()
+        with self._lock:
+            self.classes, ids = self.classes.including(other.classes)
+        stamps = self.stamps.indices(other.stamps.all())
+        return other.snapshot.renumbered(ids, stamps).regridded(self.window)
 
     def _on_grid(self, window: Window) -> Window:
         return window.at(self.downsample).clipped(self.window)
@@ -363,4 +418,4 @@ class Annotation:
 def _checked(mask: np.ndarray, window: Window) -> np.ndarray:
     if np.shape(mask) != window.shape:
         raise HistoLensError(f"The mask has shape {np.shape(mask)}, but its area {window.shape}.")
-    return np.asarray(mask, bool)
+    return mask

@@ -8,10 +8,11 @@ from typing import ClassVar, Self, TypeAlias
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
 from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.labels.classes import ClassList
 from histolens.annotations.labels.snapshot import Area, Snapshot
 from histolens.annotations.labels.stamps import MAX_STAMPS, Stamp
-from histolens.annotations.labels.states import State
-from histolens.annotations.labels.tiles import Tile, tile_window
+from histolens.annotations.labels.states import SHOWN_AS_ROI, State, is_in
+from histolens.annotations.labels.tiles import Tile, compressed, kinds_in, tile_window, unpack
 from histolens.common.errors import DamagedFileError
 from histolens.common.files import PathLike, read_bytes
 from histolens.common.stored import MAX_STORED_BYTES, Frozen, Stored
@@ -29,6 +30,8 @@ class _StoredTile(Frozen):
     row: NonNegativeInt
     column: NonNegativeInt
     states: bytes
+    classes: bytes | None = None
+    """Version 1 has none: all its ROI is class 1."""
     stamps: bytes
 
 
@@ -38,6 +41,7 @@ class _StoredArea(Frozen):
     bottom: PositiveInt
     right: PositiveInt
     stamp: NonNegativeInt
+    classes: tuple[int, ...] = (1,)
 
 
 class _LabelsFile(Stored):
@@ -49,6 +53,7 @@ class _LabelsFile(Stored):
     """Version 1 has none."""
     image_shape: tuple[PositiveInt, PositiveInt]
     downsample: float = Field(ge=1)
+    classes: ClassList = ClassList()
     stamps: tuple[Stamp, ...] = Field(min_length=1, max_length=MAX_STAMPS)
     reviewed: tuple[_StoredArea, ...]
     tiles: tuple[_StoredTile, ...]
@@ -61,24 +66,37 @@ class _LabelsFile(Stored):
             raise ValueError("The stamps must be distinct, and the first one empty.")
         if any(area.stamp >= len(self.stamps) for area in self.reviewed):
             raise ValueError("A reviewed area has an unknown stamp.")
+        if any(not self.classes.all_ids.issuperset(area.classes) for area in self.reviewed):
+            raise ValueError("A reviewed area has an unknown class.")
         return self
 
 
 def encode(annotation: Annotation, lineage: Lineage | None = None) -> bytes:
     """The content of the file. Tiles are already compressed, so this is quick."""
+    annotation = annotation.copy()
     snapshot = annotation.snapshot
-    areas = sorted((w.top, w.left, w.bottom, w.right, stamp) for w, stamp in snapshot.areas)
+    areas = sorted(
+        (w.top, w.left, w.bottom, w.right, stamp, tuple(sorted(ids)))
+        for w, stamp, ids in snapshot.areas
+    )
     return _LabelsFile(
         lineage=dict(lineage or {}),
         image_shape=annotation.image_shape,
         downsample=snapshot.grid.downsample,
+        classes=annotation.classes,
         stamps=annotation.stamps.all(),
         reviewed=tuple(
-            _StoredArea(top=top, left=left, bottom=bottom, right=right, stamp=stamp)
-            for top, left, bottom, right, stamp in areas
+            _StoredArea(top=top, left=left, bottom=bottom, right=right, stamp=stamp, classes=ids)
+            for top, left, bottom, right, stamp, ids in areas
         ),
         tiles=tuple(
-            _StoredTile(row=row, column=column, states=t.packed_states, stamps=t.packed_stamps)
+            _StoredTile(
+                row=row,
+                column=column,
+                states=t.packed_states,
+                classes=t.packed_classes,
+                stamps=t.packed_stamps,
+            )
             for (row, column), t in sorted(snapshot.tiles.items())
         ),
     ).to_bytes()
@@ -113,13 +131,15 @@ def decode(content: bytes, name: str) -> Annotation:
 
 
 def _unpacked(stored: _LabelsFile, name: str) -> Annotation:
-    annotation = Annotation(stored.image_shape, stored.downsample)
+    annotation = Annotation(stored.image_shape, stored.downsample, stored.classes)
     annotation.stamps.indices(stored.stamps)
     grid, tiles = annotation.window, {}
     for part in stored.tiles:
         key = part.row, part.column
         try:
-            tiles[key] = tile = Tile.of_packed(part.states, part.stamps)
+            tiles[key] = tile = Tile.of_packed(part.states, _classes_of(part), part.stamps)
+            if not kinds_in(tile.classes()) <= stored.classes.all_ids | {0}:
+                raise ValueError("a tile holds an unknown class")
             if max(tile.kinds) > max(State) or tile.stamps().max() >= len(stored.stamps):
                 raise ValueError("a tile holds an unknown value")
             if not tile_window(key, grid.downsample).clipped(grid).size:
@@ -127,11 +147,21 @@ def _unpacked(stored: _LabelsFile, name: str) -> Annotation:
         except (ValueError, RuntimeError) as error:
             raise DamagedFileError(f"{name} is damaged: {error}.") from error
     areas = frozenset(
-        Area(Window(a.top, a.left, a.bottom, a.right, grid.downsample).clipped(grid), a.stamp)
+        Area(
+            Window(a.top, a.left, a.bottom, a.right, grid.downsample).clipped(grid),
+            a.stamp,
+            frozenset(a.classes if a.stamp else ()),
+        )
         for a in stored.reviewed
     )
     annotation.snapshot = Snapshot(grid, areas=areas).with_tiles(tiles)
     return annotation
+
+
+def _classes_of(tile: _StoredTile) -> bytes:
+    if tile.classes is not None:
+        return tile.classes
+    return compressed(is_in(unpack(tile.states), SHOWN_AS_ROI))
 
 
 def load_labels(path: PathLike) -> Annotation:

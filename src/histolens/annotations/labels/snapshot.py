@@ -2,25 +2,29 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from histolens.annotations.labels.states import State, authority
+from histolens.annotations.labels.states import State, authority, looked_up
 from histolens.annotations.labels.tiles import (
+    Cells,
     Key,
     Tile,
     Tiles,
     blank_tile,
+    sample_plane,
     sample_stamps,
-    sample_states,
     tile_parts,
     tile_window,
 )
 from histolens.slides.geometry import Window, cells_under
 
-Rewrite: TypeAlias = Callable[[np.ndarray, np.ndarray, Window], None]
-"""Changes, in place, the states and stamps of the window that it is given."""
+Rewrite: TypeAlias = Callable[[Cells, Window], None]
+"""Changes, in place, the cells of the window that it is given."""
+
+_STATES, _CLASSES = attrgetter("packed_states"), attrgetter("packed_classes")
 
 
 class Area(NamedTuple):
@@ -29,6 +33,8 @@ class Area(NamedTuple):
     window: Window
     stamp: int = 0
     """Who saved it as ground truth, and when. It is 0 until then."""
+    classes: frozenset[int] = frozenset()
+    """The ids of the classes that were looked for then. Any other is unknown here."""
 
     @property
     def is_finished(self) -> bool:
@@ -65,19 +71,23 @@ class Snapshot:
 
     def states(self, window: Window) -> np.ndarray:
         """The state under the centre of each cell of `window`, which may be on any grid."""
-        return sample_states(self.tiles, *self._cells_under(window))
+        return sample_plane(self.tiles, _STATES, *self._cells_under(window))
+
+    def classes(self, window: Window) -> np.ndarray:
+        """The stored class ids that go with `states`."""
+        return sample_plane(self.tiles, _CLASSES, *self._cells_under(window))
 
     def stamps(self, window: Window) -> np.ndarray:
         """The stamps that go with `states`."""
         return sample_stamps(self.tiles, *self._cells_under(window))
 
     def stretched(self, image_shape: tuple[int, int], shape: tuple[int, int]) -> np.ndarray:
-        """The states of the whole image as an array of any `shape`."""
+        """The stored class ids of the whole image as an array of any `shape`."""
         rows, columns = (
             ((np.arange(cells) + 0.5) * pixels / cells / self.grid.downsample).astype(int)
             for cells, pixels in zip(shape, image_shape, strict=True)
         )
-        return sample_states(self.tiles, rows, columns)
+        return sample_plane(self.tiles, _CLASSES, rows, columns)
 
     def with_tiles(self, changed: Mapping[Key, Tile]) -> "Snapshot":
         """This snapshot with some tiles replaced. Blank ones are dropped."""
@@ -89,11 +99,9 @@ class Snapshot:
 
     def rewritten_tile(self, key: Key, part: Window, rewrite: Rewrite) -> Tile:
         """The tile at `key` with `rewrite` applied to `part` of it."""
-        tile = self.tile(key)
-        states, stamps = tile.states(), tile.stamps()
-        cells = part.slices_in(tile_window(key, part.downsample))
-        rewrite(states[cells], stamps[cells], part)
-        return Tile.pack(states, stamps)
+        cells, inside = self.tile(key).cells(), part.slices_in(tile_window(key, part.downsample))
+        rewrite(Cells(*(plane[inside] for plane in cells)), part)
+        return Tile.pack(cells)
 
     def rewritten(self, window: Window, state: State, rewrite: Rewrite) -> "Snapshot":
         """This snapshot with `rewrite` applied to each tile in `window` that holds `state`."""
@@ -132,14 +140,22 @@ class Snapshot:
             merged = merged.rewritten(window, State.PROPOSED, _withdraw_proposals)
         return merged
 
-    def restamped(self, new_stamps: np.ndarray) -> "Snapshot":
-        """This snapshot with each stamp `i` replaced by `new_stamps[i]`."""
-        if np.array_equal(new_stamps, np.arange(len(new_stamps))):
+    def renumbered(self, class_ids: np.ndarray, stamps: np.ndarray) -> "Snapshot":
+        """This snapshot with each class id and stamp replaced by its entry in a table."""
+        if all(np.array_equal(table, np.arange(len(table))) for table in (class_ids, stamps)):
             return self
+
+        def renumbered(cells: Cells) -> Tile:
+            classes = looked_up(cells.classes, class_ids)
+            return Tile.pack(Cells(cells.states, classes, stamps[cells.stamps]))
+
         return Snapshot(
             self.grid,
-            {k: Tile.pack(t.states(), new_stamps[t.stamps()]) for k, t in self.tiles.items()},
-            frozenset(Area(area.window, int(new_stamps[area.stamp])) for area in self.areas),
+            {key: renumbered(tile.cells()) for key, tile in self.tiles.items()},
+            frozenset(
+                Area(window, int(stamps[stamp]), frozenset(class_ids[list(known)].tolist()) - {0})
+                for window, stamp, known in self.areas
+            ),
         )
 
     def regridded(self, grid: Window) -> "Snapshot":
@@ -147,14 +163,15 @@ class Snapshot:
         if grid == self.grid:
             return self
 
-        def copy(states: np.ndarray, stamps: np.ndarray, part: Window) -> None:
-            states[:], stamps[:] = self.states(part), self.stamps(part)
+        def copy(cells: Cells, part: Window) -> None:
+            cells.states[:], cells.classes[:] = self.states(part), self.classes(part)
+            cells.stamps[:] = self.stamps(part)
 
         def moved(window: Window) -> Window:
             return window.at(grid.downsample).clipped(grid)
 
         snapshot = Snapshot(
-            grid, areas=frozenset(Area(moved(a.window), a.stamp) for a in self.areas)
+            grid, areas=frozenset(a._replace(window=moved(a.window)) for a in self.areas)
         )
         keys = {key for old in self.tiles for key, _ in tile_parts(moved(self.window_of(old)))}
         return snapshot.with_tiles(
@@ -185,20 +202,14 @@ def covered(windows: Iterable[Window], window: Window) -> np.ndarray:
     return inside
 
 
-def _withdraw_proposals(states: np.ndarray, stamps: np.ndarray, part: Window) -> None:
-    proposed = states == State.PROPOSED
-    states[proposed], stamps[proposed] = State.UNMARKED, 0
+def _withdraw_proposals(cells: Cells, _: Window) -> None:
+    cells.set(cells.states == State.PROPOSED, State.UNMARKED, 0, 0)
 
 
 def _merged_tile(base: Tile, ours: Tile, theirs: Tile) -> Tile:
     if ours in (base, theirs):
         return theirs
-    base_states, base_stamps = base.states(), base.stamps()
-    states, stamps = ours.states(), ours.stamps()
-    their_states, their_stamps = theirs.states(), theirs.stamps()
-    we_changed = (states != base_states) | (stamps != base_stamps)
-    they_changed = (their_states != base_states) | (their_stamps != base_stamps)
-    taken = they_changed & (~we_changed | (authority(their_states) > authority(states)))
-    np.copyto(states, their_states, where=taken)
-    np.copyto(stamps, their_stamps, where=taken)
-    return Tile.pack(states, stamps)
+    before, own, rival = base.cells(), ours.cells(), theirs.cells()
+    yields = ~own.differs_from(before) | (authority(rival.states) > authority(own.states))
+    own.set(rival.differs_from(before) & yields, *rival)
+    return Tile.pack(own)

@@ -1,4 +1,4 @@
-"""What a cell of an annotation can be."""
+"""The origin of a cell's label. Its class is stored apart from that."""
 
 from collections.abc import Iterable
 from enum import IntEnum
@@ -8,7 +8,7 @@ import numpy as np
 
 
 class State(IntEnum):
-    """The values are those of the stored file."""
+    """The values are those of the stored file. `ROI` is any class that was set by hand."""
 
     UNMARKED = 0
     ROI = 1
@@ -31,7 +31,12 @@ def is_in(states: np.ndarray, wanted: Iterable[State]) -> np.ndarray:
     """Whether each cell has one of the `wanted` states."""
     table = np.zeros(256, np.uint8)
     table[list(wanted)] = 1
-    return cv2.LUT(states, table).view(bool) if states.size else states.astype(bool)
+    return looked_up(states, table).view(bool)
+
+
+def looked_up(plane: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """`table[plane]` for uint8 arrays, many times faster. Past its end the table is 0."""
+    return cv2.LUT(plane, np.pad(table, (0, 256 - len(table)))) if plane.size else plane.copy()
 
 
 def authority(states: np.ndarray) -> np.ndarray:

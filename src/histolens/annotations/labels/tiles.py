@@ -1,9 +1,9 @@
 """Compressed, immutable squares of labels, and sampling between grids."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import cv2
 import imagecodecs
@@ -14,37 +14,63 @@ from histolens.slides.geometry import Window, pick
 
 SIDE = 512
 STAMP_TYPE = np.dtype("<u2")
+_BYTE = np.dtype(np.uint8)
 _PREVIEW_STEP = 4
 
 Key: TypeAlias = tuple[int, int]
 """A tile's row and column."""
 
 
+class Cells(NamedTuple):
+    """The planes of some labels, all of one shape."""
+
+    states: np.ndarray
+    classes: np.ndarray
+    """uint8 class ids, and 0 where the state has no class."""
+    stamps: np.ndarray
+
+    def set(self, where: np.ndarray, *values: int | np.ndarray) -> None:
+        """Give the cells in the boolean mask `where` a state, class and stamp."""
+        for plane, value in zip(self, values, strict=True):
+            plane *= ~where
+            plane += where * np.asarray(value, plane.dtype)
+
+    def differs_from(self, other: "Cells") -> np.ndarray:
+        """Which cells are not the same in `other`."""
+        return np.logical_or.reduce([own != rival for own, rival in zip(self, other, strict=True)])
+
+
 @dataclass(frozen=True, slots=True)
 class Tile:
-    """The state and the stamp (who, when, from what) of each cell, compressed.
+    """The state, the class and the stamp (who, when, from what) of each cell, compressed.
 
     Tiles never change, so undo, autosave and training share them without copying or locking.
     """
 
     packed_states: bytes
+    packed_classes: bytes
     packed_stamps: bytes
     kinds: frozenset[int] = field(compare=False)
     """The states that occur."""
 
     @classmethod
-    def pack(cls, states: np.ndarray, stamps: np.ndarray) -> "Tile":
-        """Compress two whole planes."""
-        return cls(_compressed(states), _compressed(stamps), kinds_in(states))
+    def pack(cls, cells: Cells) -> "Tile":
+        """Compress whole planes."""
+        states, classes, stamps = map(compressed, cells)
+        return cls(states, classes, stamps, kinds_in(cells.states))
 
     @classmethod
-    def of_packed(cls, states: bytes, stamps: bytes) -> "Tile":
+    def of_packed(cls, states: bytes, classes: bytes, stamps: bytes) -> "Tile":
         """A tile that was read from a file."""
-        return cls(states, stamps, kinds_in(unpack(states, np.dtype(np.uint8))))
+        return cls(states, classes, stamps, kinds_in(unpack(states)))
 
-    def states(self) -> np.ndarray:
-        """A new array of the states."""
-        return unpack(self.packed_states, np.dtype(np.uint8))
+    def cells(self) -> Cells:
+        """New arrays of all planes."""
+        return Cells(unpack(self.packed_states), self.classes(), self.stamps())
+
+    def classes(self) -> np.ndarray:
+        """A new array of the class ids."""
+        return unpack(self.packed_classes)
 
     def stamps(self) -> np.ndarray:
         """A new array of indices into the annotation's stamps."""
@@ -55,16 +81,17 @@ Tiles: TypeAlias = Mapping[Key, Tile]
 
 
 def kinds_in(states: np.ndarray) -> frozenset[int]:
-    """The distinct values of a plane of states."""
+    """The distinct values of a uint8 plane."""
     _, highest, _, _ = cv2.minMaxLoc(states)
     return frozenset(kind for kind in range(int(highest) + 1) if (states == kind).any())
 
 
-def _compressed(plane: np.ndarray) -> bytes:
+def compressed(plane: np.ndarray) -> bytes:
+    """One plane as it is stored."""
     return bytes(imagecodecs.zstd_encode(plane.tobytes(), level=1))
 
 
-def unpack(packed: bytes, dtype: np.dtype) -> np.ndarray:
+def unpack(packed: bytes, dtype: np.dtype = _BYTE) -> np.ndarray:
     """Decompress one plane. Nothing larger than a tile is ever allocated."""
     plane = np.empty((SIDE, SIDE), dtype)
     if len(imagecodecs.zstd_decode(packed, out=plane.data.cast("B"))) != plane.nbytes:
@@ -73,16 +100,16 @@ def unpack(packed: bytes, dtype: np.dtype) -> np.ndarray:
 
 
 @lru_cache(16)
-def uniform_tile(state: State, stamp: int) -> Tile:
+def uniform_tile(state: State, class_id: int, stamp: int) -> Tile:
     """A tile that is the same everywhere."""
-    shape = (SIDE, SIDE)
-    return Tile.pack(np.full(shape, state, np.uint8), np.full(shape, stamp, STAMP_TYPE))
+    planes = (state, _BYTE), (class_id, _BYTE), (stamp, STAMP_TYPE)
+    return Tile.pack(Cells(*(np.full((SIDE, SIDE), value, dtype) for value, dtype in planes)))
 
 
 @cache
 def blank_tile() -> Tile:
     """An unmarked tile. These are not stored."""
-    return uniform_tile(State.UNMARKED, 0)
+    return uniform_tile(State.UNMARKED, 0, 0)
 
 
 def tile_window(key: Key, downsample: float) -> Window:
@@ -98,14 +125,16 @@ def tile_parts(window: Window) -> Iterator[tuple[Key, Window]]:
             yield (part.top // SIDE, part.left // SIDE), part
 
 
-def sample_states(tiles: Tiles, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """The states at the crossings of ascending `rows` and `columns`."""
+def sample_plane(
+    tiles: Tiles, packed: Callable[[Tile], bytes], rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """The values of a uint8 plane at the crossings of ascending `rows` and `columns`."""
     result = np.zeros((len(rows), len(columns)), np.uint8)
     # An overview touches thousands of tiles, too many to decompress at each pan.
     coarse = not (rows % _PREVIEW_STEP).any() and not (columns % _PREVIEW_STEP).any()
     step = _PREVIEW_STEP if coarse else 1
     for tile, (down, tile_rows), (across, tile_columns) in _crossings(tiles, rows, columns):
-        plane = _preview(tile.packed_states) if coarse else tile.states()
+        plane = (_preview if coarse else unpack)(packed(tile))
         result[down, across] = pick(plane, tile_rows // step, tile_columns // step)
     return result
 
@@ -140,6 +169,6 @@ def _runs(indices: np.ndarray) -> dict[int, _Run]:
     }
 
 
-@lru_cache(4096)
-def _preview(packed_states: bytes) -> np.ndarray:
-    return unpack(packed_states, np.dtype(np.uint8))[::_PREVIEW_STEP, ::_PREVIEW_STEP].copy()
+@lru_cache(8192)
+def _preview(packed: bytes) -> np.ndarray:
+    return unpack(packed)[::_PREVIEW_STEP, ::_PREVIEW_STEP].copy()

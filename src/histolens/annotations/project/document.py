@@ -45,7 +45,7 @@ class Document:
         self.slide = slide
         self.project = project
         """It may be set later, once."""
-        self.annotation = Annotation(slide.shape, downsample)
+        self.annotation = Annotation(slide.shape, downsample, project.classes if project else None)
         self.size_was_typed = False
         """Whether the slide's pixel size replaces one that the project knows."""
         self.content: str | None = None
@@ -170,6 +170,7 @@ class Document:
         content, project, is_first = self.identify(), self.project, self.saved_snapshot is None
         if project is not None:
             project.refresh()
+            self.annotation.use_classes(project.classes)
         if self._home is None and self.entry is None:
             self._is_loose = True
             self._recover_loose(content, notices)
@@ -203,7 +204,7 @@ class Document:
         try:
             for spare in recovery.spares_of(self._recovery_folder, None, content):
                 spare.read()
-                self._spare = LabelStore(spare.kept, spare.entry, self._replica)
+                self._spare = LabelStore(spare.kept, spare.entry, self._replica, is_spare=True)
                 if self._spare.pull():
                     notices.append(RECOVERED)
         except (HistoLensError, OSError) as error:
@@ -269,7 +270,7 @@ class Document:
             self._recovery_folder, origin, self.slide, self.identify(), image_id
         )
         kept, entry = spare.kept, spare.entry
-        store = self._spare or LabelStore(kept, entry, self._replica)
+        store = self._spare or LabelStore(kept, entry, self._replica, is_spare=True)
         if self._spare is None and home and home.content:
             # The ancestor from which a later window merges the rescue.
             now = datetime.now(UTC)

@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from histolens.annotations.labels.classes import ClassList
 from histolens.common.stored import Frozen, Stored
 
 Fingerprint = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
@@ -50,6 +51,7 @@ class Index(Stored):
     FORMAT: ClassVar[str] = "project"
     VERSION: ClassVar[int] = 2
 
+    classes: ClassList = ClassList()
     images: tuple[Entry, ...] = ()
 
 

@@ -75,7 +75,10 @@ def project_examples(project: ProjectFolder, progress: Progress = no_progress) -
             continue
         load = partial(_load_area, project, entry, labels)
         example = partial(
-            Example, magnification=entry.magnification, image=table_name(project, entry)
+            Example,
+            magnification=entry.magnification,
+            image=table_name(project, entry),
+            classes=labels.classes.names,
         )
         if entry.shape[0] * entry.shape[1] <= MAX_FIELD_PIXELS:
             whole = partial(load, labels.window, [])

@@ -1,7 +1,6 @@
 """Which patient or slide each image comes from, read from a table as people save it."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from histolens.annotations.labels.classes import folded
 from histolens.annotations.project.spreadsheets import read_sheets
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
@@ -215,8 +215,3 @@ def _magnification(text: str, where: str) -> float | None:
     if not 0 <= power <= _MAX_MAGNIFICATION:
         raise HistoLensError(f"{where} has the magnification “{text}”. Write it as 20 or 20x.")
     return power or None
-
-
-def folded(text: str) -> str:
-    """A name without its letter case, spare spaces or way of storing accents."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

@@ -10,6 +10,7 @@ from typing import Self
 from histolens import rois
 from histolens.annotations.labels import versions
 from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.labels.classes import ClassList
 from histolens.annotations.labels.label_files import SavedLabels
 from histolens.annotations.project.entries import Entry, Index, Position, Status
 from histolens.common.errors import DamagedFileError, HistoLensError
@@ -48,6 +49,7 @@ class ProjectFolder:
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder).resolve()
         self.entries: tuple[Entry, ...] = ()
+        self.classes = ClassList()
         self._by_content: dict[str, Entry] = {}
         self._content = b""
         self._reading = threading.RLock()
@@ -122,10 +124,21 @@ class ProjectFolder:
             if len(entries) > MAX_IMAGES:
                 raise HistoLensError(f"A project holds at most {MAX_IMAGES:,} images.")
             if (images := tuple(entries.values())) != self.entries:
-                index = Index(images=images)
-                content = index.to_bytes()
-                write_bytes(self.folder / INDEX, content)
-                self._adopt(index, content)
+                self._save(Index(classes=self.classes, images=images))
+
+    def edit_classes(self, edit: Callable[[ClassList], ClassList]) -> None:
+        """Save what `edit` makes of the current classes.
+
+        >>> import histolens as hl
+        >>> project = hl.Project.create("study")
+        >>> project.edit_classes(lambda classes: classes.renamed(1, "Tumor").added("Stroma"))
+        >>> [(each.id, each.name) for each in hl.Project.open("study").classes]
+        [(1, 'Tumor'), (2, 'Stroma')]
+        """
+        with self.locked(), self._reading:
+            self.refresh()
+            if (classes := edit(self.classes)) != self.classes:
+                self._save(Index(classes=classes, images=self.entries))
 
     def update(self, changes: Mapping[str, Mapping[str, object]]) -> None:
         """Set fields of entries, such as `{entry.id: {"group": "patient 7"}}`."""
@@ -175,7 +188,12 @@ class ProjectFolder:
     def annotation(self, entry: Entry) -> Annotation | None:
         """An image's labels as they were last saved. Damaged or missing ones are an error."""
         saved = self.saved_labels(entry)
-        return saved.annotation if saved else None
+        if saved is None:
+            return None
+        if self.classes.including(saved.annotation.classes)[0] != self.classes:
+            self.refresh()
+        saved.annotation.use_classes(self.classes)
+        return saved.annotation
 
     def saved_labels(self, entry: Entry) -> SavedLabels | None:
         """An image's labels file, or None if no work was ever saved in one."""
@@ -244,11 +262,16 @@ class ProjectFolder:
     def _detector(self, name: str) -> "rois.Detector | None":
         return rois.Detector.load(self.folder / name) if (self.folder / name).exists() else None
 
+    def _save(self, index: Index) -> None:
+        content = index.to_bytes()
+        write_bytes(self.folder / INDEX, content)
+        self._adopt(index, content)
+
     def _adopt(self, index: Index, content: bytes) -> None:
         self._by_content = {e.fingerprint: e for e in index.images} | {
             e.id: e for e in index.images
         }
-        self.entries, self._content = index.images, content
+        self.entries, self.classes, self._content = index.images, index.classes, content
 
 
 @contextmanager

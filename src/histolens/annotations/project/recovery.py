@@ -76,7 +76,9 @@ class Spare:
         slide = self.kept.open_image(self.entry)
         if self.origin is not None:
             loose = spare_for(recovery_folder(), None, slide, importing.identify(slide))
-            store = LabelStore(loose.kept, loose.entry, Replica(Annotation(slide.shape)))
+            store = LabelStore(
+                loose.kept, loose.entry, Replica(Annotation(slide.shape)), is_spare=True
+            )
             store.pull()
             self.merge_into(store)
         return slide

@@ -24,7 +24,11 @@ SECONDS_BETWEEN_VERSIONS = 300
 class LabelStore:
     """The labels file of one image. It is never overwritten before its content is merged."""
 
-    def __init__(self, project: ProjectFolder, entry: Entry, replica: Replica) -> None:
+    def __init__(
+        self, project: ProjectFolder, entry: Entry, replica: Replica, *, is_spare: bool = False
+    ) -> None:
+        """A spare copy keeps its own classes. Any other shares those of `project`."""
+        self._is_spare = is_spare
         self.project, self.entry, self.replica = project, entry, replica
         self._unlisted = entry.changed(status=Status.NEW)
         self.path = project.labels_path(entry.id)
@@ -43,6 +47,7 @@ class LabelStore:
         if (saved := self._read()) is None:
             self.content, self._held, self._lineage = None, None, {}
             return False
+        self._follow_classes()
         is_new = not includes(self.replica.lineage, saved.lineage)
         self._held = self.replica.merge(saved, self.earlier())
         self.content, self._lineage = saved.content, saved.lineage
@@ -73,6 +78,7 @@ class LabelStore:
                 if not restoring:
                     raise
                 merged, self._held = False, None
+            self._share_classes()
             if restoring or not self.holds(self.replica.annotation.snapshot):
                 self._write(merged)
         return merged
@@ -92,6 +98,18 @@ class LabelStore:
             saved = versions.saved_time(self.path)
             versions.keep_version(self.versions_folder, self.path.read_bytes(), kind, saved)
         self._version_due = time.monotonic() + SECONDS_BETWEEN_VERSIONS
+
+    def _follow_classes(self) -> None:
+        if not self._is_spare:
+            self.project.refresh()
+            self.replica.annotation.use_classes(self.project.classes)
+
+    def _share_classes(self) -> None:
+        """Give the project the classes that a detector or an import has brought."""
+        if not self._is_spare:
+            own = self.replica.annotation.classes
+            self.project.edit_classes(lambda classes: classes.including(own)[0])
+            self._follow_classes()
 
     def _read(self) -> SavedLabels | None:
         # Whether a file is missing depends on the list, which another window may have changed.

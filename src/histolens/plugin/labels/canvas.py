@@ -138,7 +138,7 @@ class LabelsCanvas(QObject):
             layers.move(AREAS_ROLE, grid)
             layer.data = []
             layer.add_rectangles(
-                [np.array([[w.top, w.left], [w.bottom, w.right]]) - 0.5 for w, _ in areas],
+                [np.array([[w.top, w.left], [w.bottom, w.right]]) - 0.5 for w, *_ in areas],
                 edge_width=[_EDGE_FRACTION * max(area.window.shape) for area in areas],
                 edge_color=[_FINISHED if area.is_finished else _WAITING for area in areas],
                 face_color="transparent",

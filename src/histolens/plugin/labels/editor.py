@@ -10,9 +10,9 @@ from qtpy.QtWidgets import QApplication
 
 from histolens import rois
 from histolens.annotations import Annotation, Project, State, load_labels
-from histolens.annotations.labels.annotation import Proposal
 from histolens.annotations.labels.history import Gesture
 from histolens.annotations.labels.label_files import MAX_GRID_SIDE
+from histolens.annotations.labels.proposal import Proposal
 from histolens.annotations.labels.stamps import login_name
 from histolens.annotations.project import importing
 from histolens.annotations.project.document import QUICK_CELLS, Document

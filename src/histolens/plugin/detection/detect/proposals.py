@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-import numpy as np
 from qtpy.QtCore import QObject, Signal
 
 from histolens.annotations.labels.history import Gesture
+from histolens.annotations.labels.proposal import Proposal, ProposedPart
 from histolens.annotations.labels.states import State
 from histolens.annotations.pen_rois import NO_OUTLINE, PEN, PenRois, pen_rois
 from histolens.plugin.detection.detect.detected_area import DetectedArea, DetectedAreas
@@ -30,11 +30,6 @@ STAYS_AS_SAVED = (
     "This image is saved as ground truth, so its labels stay as they are. The Saliency map shows "
     "what the detector finds."
 )
-
-
-class _Tile(NamedTuple):
-    window: Window
-    mask: np.ndarray
 
 
 class Proposals(QObject):
@@ -85,7 +80,7 @@ class Proposals(QObject):
         if not found.mask.any():
             self.noted.emit(NO_OUTLINE)
             return
-        self._propose(found, PEN, Gesture())
+        self._propose(ProposedPart(found.window, found.mask), PEN, Gesture())
         document = self._editor.document
         self.noted.emit(STAYS_AS_SAVED if document and document.is_settled else FROM_PEN)
 
@@ -123,7 +118,11 @@ class Proposals(QObject):
         detector, strokes = self._choice.value, self._strokes()
         assert detector is not None
         stains_of = self._session.stains.settings_for_job()
-        show_tile = self.runner.relay(lambda *tile: self._propose(_Tile(*tile), "", gesture))
+        show_tile = self.runner.relay(
+            lambda window, labels: self._propose(
+                ProposedPart(window, labels, detector.classes), "", gesture
+            )
+        )
         self.runner.submit(
             lambda progress: area.detect(
                 detector, strokes, progress, show_tile, stains_of(area.slide)
@@ -132,9 +131,7 @@ class Proposals(QObject):
             interrupt=False,
         )
 
-    def _propose(
-        self, found: _Tile | PenRois | Detection, detector: str, gesture: Gesture | None
-    ) -> bool:
+    def _propose(self, found: Proposal, detector: str, gesture: Gesture | None) -> bool:
         """False if the stroke that it learned from has been undone in the meantime."""
         annotation = self._editor.annotation
         if annotation is None or (gesture is None and annotation.history.can_redo):
