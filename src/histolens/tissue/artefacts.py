@@ -12,10 +12,11 @@ from histolens.slides import Slide, Window, checks
 from histolens.slides.resampling import halved
 from histolens.tissue.density import White
 from histolens.tissue.illumination import light_gain
-from histolens.tissue.ink_network import ink_and_fold
+from histolens.tissue.ink_network import probabilities
 from histolens.tissue.patches import sample_patches
 from histolens.tissue.unscanned import black_areas, frame_of
 from histolens.tissue.white import estimate_white
+from histolens.tissue.ink_areas import ink_and_folds
 
 
 class Kind(IntEnum):
@@ -30,8 +31,7 @@ NOT_CLEAN = (*NOT_STAIN, Kind.FOLD)
 
 OVERVIEW_SIDE = 1024
 _MAX_CELLS = 512
-_SURE = {Kind.INK: 0.8, Kind.FOLD: 0.85}
-_LEAST_CELLS = {Kind.INK: 100, Kind.FOLD: 200}
+_HINT, _HINT_CELLS, _WIDE_INK = 0.3, 60, 0.05
 _BLOCK = 2048
 _DIM_LEVEL = 170
 """A brighter image cannot be mostly dark background, as fluorescence is."""
@@ -125,11 +125,30 @@ def _find(slide: Slide) -> Artefacts:
     whole = slide.read(window)
     frame = frame_of(whole)
     rgb = whole[frame.slices]
-    longest = max(frame.shape)
-    side = max(math.ceil(longest / _MAX_CELLS), 4 if slide.is_field and longest > 640 else 2)
+    is_overview = not slide.is_field or _lies_on_glass(rgb)
+    fine = max(math.ceil(max(frame.shape) / _MAX_CELLS), 2)
+    # Coarse cells are quicker, and show all but thin pen. A hint of that earns a closer look.
+    coarse = fine if is_overview or max(frame.shape) <= 640 else max(fine, 4)
+    for side in dict.fromkeys([coarse, fine]):
+        under_white, black, gain, white = _lit_cells(slide.name, rgb, side)
+        chances = probabilities(under_white)
+        ink, folds = ink_and_folds(under_white, chances[0], chances[1], is_overview)
+        if ink.mean() > _WIDE_INK or np.count_nonzero(chances[0] > _HINT) < _HINT_CELLS:
+            break
+    kinds = np.zeros(black.shape, np.uint8)
+    kinds[folds], kinds[ink], kinds[black] = Kind.FOLD, Kind.INK, Kind.UNSCANNED
+    scale = window.downsample
+    full = Window(frame.top, frame.left, frame.bottom, frame.right, scale).at(1)
+    return Artefacts(full.clipped(slide.window()), side * scale, kinds, gain, white)
+
+
+def _lit_cells(
+    name: str, rgb: np.ndarray, side: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, White]:
+    """Cells of `side` pixels as under even white light, the unscanned ones, the gain and white."""
     cells = _shrunk(rgb, side)
     if max(cv2.mean(cells)) < _DIM_LEVEL:
-        checks.check_brightfield(slide.name, cells)
+        checks.check_brightfield(name, cells)
     black = black_areas(cells)
     gain = light_gain(cells, ~black)
     if gain is None:
@@ -139,11 +158,13 @@ def _find(slide: Slide) -> Artefacts:
         white = estimate_white(cells * ~black[..., None])
     under_white = cv2.transform(cells, np.diag(255 / np.array(white)))
     under_white[black] = 255
-    kinds = _kinds(*ink_and_fold(under_white))
-    kinds[black] = Kind.UNSCANNED
-    scale = window.downsample
-    full = Window(frame.top, frame.left, frame.bottom, frame.right, scale).at(1)
-    return Artefacts(full.clipped(slide.window()), side * scale, kinds, gain, white)
+    return under_white, black, gain, white
+
+
+def _lies_on_glass(rgb: np.ndarray) -> bool:
+    """Whether most of the border is bright, as around a whole section."""
+    border = np.concatenate([rgb[0, ::4], rgb[-1, ::4], rgb[::4, 0], rgb[::4, -1]])
+    return bool(np.mean(cv2.inRange(border[None], (215,) * 3, (255,) * 3) > 0) > 0.6)
 
 
 def _shrunk(rgb: np.ndarray, side: int) -> np.ndarray:
@@ -155,23 +176,3 @@ def _shrunk(rgb: np.ndarray, side: int) -> np.ndarray:
     return cv2.resize(whole_cells, (columns, rows), interpolation=cv2.INTER_AREA)
 
 
-def _kinds(ink: np.ndarray, fold: np.ndarray) -> np.ndarray:
-    """Each likely area that is sure on the whole, with its rim, as the likelier of the two kinds.
-
-    The dots of a dotted line count together. Stray dark nuclei are too few.
-    """
-    either = ink + fold
-    if either.max() < _SURE[Kind.INK]:
-        return np.zeros(ink.shape, np.uint8)
-    areas = cv2.connectedComponents((either > 0.5).view(np.uint8))[1]
-    sizes, inks, folds = (
-        np.bincount(areas.ravel(), each) for each in (None, ink.ravel(), fold.ravel())
-    )
-    kinds = np.where(inks > folds, Kind.INK, Kind.FOLD).astype(np.uint8)
-    chances = (inks + folds) / np.maximum(sizes, 1)
-    for kind, sure in _SURE.items():
-        kinds[(kinds == kind) & (chances < sure)] = 0
-    kinds[(kinds == Kind.FOLD) & (sizes < _LEAST_CELLS[Kind.FOLD])] = kinds[0] = 0
-    if sizes[kinds == Kind.INK].sum() < _LEAST_CELLS[Kind.INK]:
-        kinds[kinds == Kind.INK] = 0
-    return cv2.dilate(kinds.take(areas), None)

@@ -23,7 +23,7 @@ def network_input(rgb: np.ndarray) -> np.ndarray:
     return np.array([[cv2.LUT(plane, _ROOT_DENSITY) for plane in cv2.split(rgb)]])
 
 
-def ink_and_fold(rgb: np.ndarray) -> np.ndarray:
+def probabilities(rgb: np.ndarray) -> np.ndarray:
     """The probabilities of ink and of a fold, as (2, rows, columns), in uint8 RGB under white."""
     if not hasattr(_this_thread, "network"):
         _this_thread.network = cv2.dnn.readNetFromONNX(np.fromfile(WEIGHTS, np.uint8))

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+_BORDER = 0.03
 _NECK = 1.35
 """Two areas are apart if the passage between them is this much narrower than both."""
 _NEAR = 0.3
@@ -20,6 +21,9 @@ def enclosed(ink: np.ndarray) -> np.ndarray:
     from skimage.morphology import h_maxima
     from skimage.segmentation import find_boundaries, watershed
 
+    # The edge of a coverslip or a scan is a dark line too, but runs along the image's border.
+    marks, band = cv2.connectedComponents(ink.view(np.uint8))[1], round(_BORDER * max(ink.shape)) + 1
+    ink = ink & np.isin(marks, marks[band:-band, band:-band])
     if not ink.any() or ink.all():
         return ink
     free = np.pad(~ink, 1).view(np.uint8)

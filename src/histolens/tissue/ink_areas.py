@@ -1,0 +1,71 @@
+"""From the network's probabilities to areas of ink and folds.
+
+The network sees a neighbourhood. What only the whole image tells is added here: the length of a
+line, and whether a colour is foreign to the tissue.
+"""
+
+import math
+
+import cv2
+import numpy as np
+
+from histolens.tissue.density import PURE_WHITE, optical_density
+
+_SURE, _SURE_OF_A_FOLD = 0.85, 0.78
+_LEAST_CELLS = 100
+_SLENDER, _LONG = 6, 0.2
+"""A line is this many times as long as wide, and spans this share of the image."""
+_LEVELS_A_BIN = 20
+_DENSE_TISSUE = 1.3
+
+
+def ink_and_folds(
+    rgb: np.ndarray, ink: np.ndarray, fold: np.ndarray, is_overview: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Two boolean masks, from uint8 RGB under white and the probability of each kind."""
+    # An overview shows no single nuclei, so there a dark dot needs less proof.
+    likely, foreign_enough = (0.25, 0.25) if is_overview else (0.4, 0.5)
+    candidates = ink + fold > likely
+    if np.count_nonzero(candidates) < _LEAST_CELLS:
+        return np.zeros(ink.shape, bool), np.zeros(ink.shape, bool)
+    red, green, blue = cv2.split(optical_density(rgb, PURE_WHITE))
+    depth, foreign = red + green + blue, _chance_of_each_colour(rgb, ink)
+    _, areas, boxes, _ = cv2.connectedComponentsWithStats(candidates.view(np.uint8))
+    sizes, lengths = np.maximum(boxes[:, 4], 1), np.hypot(boxes[:, 2], boxes[:, 3])
+    inks, folds, foreignness, depths, colds = (
+        np.bincount(areas.ravel(), each.ravel()) / sizes
+        for each in (ink, fold, foreign, depth, red - green)
+    )
+    is_line = (lengths**2 > _SLENDER * sizes) & (lengths > _LONG * math.hypot(*ink.shape))
+    is_fold = is_line & (folds > inks) & (inks + folds > _SURE_OF_A_FOLD)
+    # A red or purple area could be keratin, blood or a lymph node, so it must be a sure line.
+    is_dark_or_cold = colds > np.where(depths > 1.6, -0.14, -0.06) * depths
+    enough = np.where(is_line, foreign_enough * 0.8, foreign_enough)
+    is_foreign = is_dark_or_cold & (np.minimum(inks, foreignness) > enough)
+    is_drawn = is_line & (inks + folds > _SURE)
+    # Pen darkens the tissue under it. The blue of a trichrome is no darker than its red.
+    tissue = np.append(depth[~candidates & (depth > 0.2)], 0)
+    usual = np.median(tissue)
+    is_aniline = (colds > 0.08 * depths) & (usual > _DENSE_TISSUE) & (depths < usual + 0.5)
+    is_ink = (is_drawn | is_foreign) & ~is_fold & ~is_aniline
+    is_ink[0] = is_fold[0] = False
+    folded = _with_rim(is_fold[areas])
+    if sizes[is_ink].sum() < _LEAST_CELLS:
+        return np.zeros(ink.shape, bool), folded
+    found = is_ink[areas] | (foreign > 0.45)
+    if is_overview:
+        # On a slide that has pen, what is black, green or blue is pen too.
+        is_black = (depth > 1.5) & (abs(red - green) + abs(blue - green) < 0.28 * depth)
+        is_cold = (depth > 0.5) & (red - green > 0.12 * depth)
+        found |= cv2.morphologyEx((is_black | is_cold).view(np.uint8), cv2.MORPH_OPEN, None) > 0
+    return _with_rim(found & ~folded), folded
+
+
+def _chance_of_each_colour(rgb: np.ndarray, ink: np.ndarray) -> np.ndarray:
+    """For each cell, the mean probability of ink over all cells of about its colour."""
+    bins = (rgb // _LEVELS_A_BIN).astype(np.intp) @ (256, 16, 1)
+    return (np.bincount(bins.ravel(), ink.ravel()) / np.maximum(np.bincount(bins.ravel()), 1))[bins]
+
+
+def _with_rim(mask: np.ndarray) -> np.ndarray:
+    return cv2.dilate(mask.view(np.uint8), None).view(bool)
