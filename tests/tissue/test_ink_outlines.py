@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from histolens import map_tissue
-from histolens.slides.phantom import he_phantom
+from histolens.slides.phantom import WHITE, he_phantom
 from histolens.tissue.ink_outlines import enclosed
 from tests.data import DATA, needs_data
 from tests.stains.restaining import PENS
@@ -12,7 +12,8 @@ from tests.tissue.marking import dice, with_outline
 
 @pytest.fixture(scope="module")
 def overview():
-    return cv2.resize(he_phantom((1536, 2048)).image, (768, 576), interpolation=cv2.INTER_AREA)
+    section = cv2.resize(he_phantom((1536, 2048)).image, (728, 536), interpolation=cv2.INTER_AREA)
+    return cv2.copyMakeBorder(section, *[20] * 4, cv2.BORDER_CONSTANT, value=WHITE)
 
 
 def ellipse(centre, axes, thickness=-1, shape=(576, 768)):

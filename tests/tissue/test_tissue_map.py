@@ -73,7 +73,7 @@ def test_ink_on_a_colon_field_is_never_roi(colon, pen, opaque):
 def test_an_roi_wholly_under_ink_has_no_stain_figures():
     rgb = open_image(DATA / "fields" / "he_pen_green.png").read()
     roi = np.zeros(rgb.shape[:2], bool)
-    roi[60:160, 100:400] = True
+    roi[150:240, 100:400] = True
     assert np.isnan(measure_rois(rgb, roi).values[0, [3, 5]]).all()
 
 

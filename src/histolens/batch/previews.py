@@ -5,7 +5,6 @@ import numpy as np
 
 from histolens.batch.outputs.record import Colour
 from histolens.slides import Slide, TileOperation
-from histolens.stains.normalization.reference import tissue_mm2
 from histolens.tissue import Kind, map_tissue
 
 _LITTLE_MM2, _LITTLE_FRACTION = 0.05, 0.02
@@ -25,7 +24,8 @@ class Thumbnail:
         self._tissue = found.labels_in(self._window) == Kind.TISSUE
         self.tissue_fraction = min(found.area_px / slide.window().size, 1)
         self.has_tissue = (
-            tissue_mm2(slide) >= _LITTLE_MM2 or self.tissue_fraction >= _LITTLE_FRACTION
+            map_tissue(slide).likely_area_mm2 >= _LITTLE_MM2
+            or self.tissue_fraction >= _LITTLE_FRACTION
         )
 
     def after(self, operation: TileOperation) -> np.ndarray:

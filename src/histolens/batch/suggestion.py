@@ -25,7 +25,8 @@ from histolens.common.progress import Progress, no_progress
 from histolens.common.threads import single_threaded
 from histolens.slides import open_image
 from histolens.stains import StainModel, StainSettings, fit_reference, fit_with_settings
-from histolens.stains.normalization.reference import check_fitted_reference, tissue_mm2
+from histolens.stains.normalization.reference import check_fitted_reference
+from histolens.tissue import map_tissue
 
 _MOST_EXAMINED = 300
 _AMPLE_TISSUE = 0.5
@@ -103,7 +104,7 @@ def _candidate(settings: StainSettings, path: Path) -> _Candidate | None:
             model = fit_with_settings(slide, settings)
             if model.other_stain_set or not all(stain.typical_density for stain in model.stains):
                 return None
-            found = _Candidate(model, tissue_mm2(slide), is_sound=False)
+            found = _Candidate(model, map_tissue(slide).likely_area_mm2, is_sound=False)
             check_fitted_reference(model, [slide], settings)
     except HistoLensError:
         return found

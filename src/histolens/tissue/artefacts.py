@@ -12,11 +12,11 @@ from histolens.slides import Slide, Window, checks
 from histolens.slides.resampling import halved
 from histolens.tissue.density import White
 from histolens.tissue.illumination import light_gain
+from histolens.tissue.ink_areas import ink_and_folds
 from histolens.tissue.ink_network import probabilities
 from histolens.tissue.patches import sample_patches
 from histolens.tissue.unscanned import black_areas, frame_of
 from histolens.tissue.white import estimate_white
-from histolens.tissue.ink_areas import ink_and_folds
 
 
 class Kind(IntEnum):
@@ -31,7 +31,8 @@ NOT_CLEAN = (*NOT_STAIN, Kind.FOLD)
 
 OVERVIEW_SIDE = 1024
 _MAX_CELLS = 512
-_HINT, _HINT_CELLS, _WIDE_INK = 0.3, 60, 0.05
+_HINT, _HINT_CELLS, _WIDE_INK = 0.3, 40, 0.05
+_SMALL_SIDE = 640
 _BLOCK = 2048
 _DIM_LEVEL = 170
 """A brighter image cannot be mostly dark background, as fluorescence is."""
@@ -128,24 +129,21 @@ def _find(slide: Slide) -> Artefacts:
     is_overview = not slide.is_field or _lies_on_glass(rgb)
     fine = max(math.ceil(max(frame.shape) / _MAX_CELLS), 2)
     # Coarse cells are quicker, and show all but thin pen. A hint of that earns a closer look.
-    coarse = fine if is_overview or max(frame.shape) <= 640 else max(fine, 4)
-    for side in dict.fromkeys([coarse, fine]):
-        under_white, black, gain, white = _lit_cells(slide.name, rgb, side)
-        chances = probabilities(under_white)
-        ink, folds = ink_and_folds(under_white, chances[0], chances[1], is_overview)
-        if ink.mean() > _WIDE_INK or np.count_nonzero(chances[0] > _HINT) < _HINT_CELLS:
-            break
-    kinds = np.zeros(black.shape, np.uint8)
-    kinds[folds], kinds[ink], kinds[black] = Kind.FOLD, Kind.INK, Kind.UNSCANNED
+    coarse, is_small = fine if is_overview else max(fine, 4), max(frame.shape) <= _SMALL_SIDE
+    side, (kinds, gain, white, hint) = coarse, _look(slide.name, rgb, coarse, is_overview)
+    if fine < coarse and hint > _HINT_CELLS and (is_small or np.mean(kinds > 0) < _WIDE_INK):
+        closer = _look(slide.name, rgb, fine, is_overview)
+        if is_small or np.mean(closer[0] == Kind.INK) > np.mean(kinds > 0):
+            side, (kinds, gain, white, _) = fine, closer
     scale = window.downsample
     full = Window(frame.top, frame.left, frame.bottom, frame.right, scale).at(1)
     return Artefacts(full.clipped(slide.window()), side * scale, kinds, gain, white)
 
 
-def _lit_cells(
-    name: str, rgb: np.ndarray, side: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, White]:
-    """Cells of `side` pixels as under even white light, the unscanned ones, the gain and white."""
+def _look(
+    name: str, rgb: np.ndarray, side: int, is_overview: bool
+) -> tuple[np.ndarray, np.ndarray | None, White, int]:
+    """On cells of `side` pixels: their kinds, the gain, white, and how many cells hint at ink."""
     cells = _shrunk(rgb, side)
     if max(cv2.mean(cells)) < _DIM_LEVEL:
         checks.check_brightfield(name, cells)
@@ -158,7 +156,11 @@ def _lit_cells(
         white = estimate_white(cells * ~black[..., None])
     under_white = cv2.transform(cells, np.diag(255 / np.array(white)))
     under_white[black] = 255
-    return under_white, black, gain, white
+    chances = probabilities(under_white)
+    ink, folds = ink_and_folds(under_white, chances[0], chances[1], is_overview)
+    kinds = np.zeros(black.shape, np.uint8)
+    kinds[folds], kinds[ink], kinds[black] = Kind.FOLD, Kind.INK, Kind.UNSCANNED
+    return kinds, gain, white, int(np.count_nonzero(chances[0] + 0.5 * chances[1] > _HINT))
 
 
 def _lies_on_glass(rgb: np.ndarray) -> bool:
@@ -174,5 +176,3 @@ def _shrunk(rgb: np.ndarray, side: int) -> np.ndarray:
     while side % 2 == 0 and min(whole_cells.shape[:2]) >= side:  # OpenCV's quickest way
         whole_cells, side = halved(whole_cells), side // 2
     return cv2.resize(whole_cells, (columns, rows), interpolation=cv2.INTER_AREA)
-
-

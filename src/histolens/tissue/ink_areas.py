@@ -9,9 +9,12 @@ import math
 import cv2
 import numpy as np
 
-from histolens.tissue.density import PURE_WHITE, optical_density
+from histolens.tissue.density import PURE_WHITE, optical_density, total_density
 
-_SURE, _SURE_OF_A_FOLD = 0.85, 0.78
+_SURE = 0.78
+_LIKELY_FOLD, _FOLD_DEPTH = 0.2, 1.85
+_FOLD_DEGREES = (3.5, 10)
+"""How far a fold's hue may turn, if the network takes it for ink, and if for a fold."""
 _LEAST_CELLS = 100
 _SLENDER, _LONG = 6, 0.2
 """A line is this many times as long as wide, and spans this share of the image."""
@@ -25,38 +28,51 @@ def ink_and_folds(
     """Two boolean masks, from uint8 RGB under white and the probability of each kind."""
     # An overview shows no single nuclei, so there a dark dot needs less proof.
     likely, foreign_enough = (0.25, 0.25) if is_overview else (0.4, 0.5)
-    candidates = ink + fold > likely
-    if np.count_nonzero(candidates) < _LEAST_CELLS:
+    if np.count_nonzero(ink + fold > _LIKELY_FOLD) < _LEAST_CELLS:
         return np.zeros(ink.shape, bool), np.zeros(ink.shape, bool)
-    red, green, blue = cv2.split(optical_density(rgb, PURE_WHITE))
+    density = optical_density(rgb, PURE_WHITE)
+    red, green, blue = cv2.split(density)
     depth, foreign = red + green + blue, _chance_of_each_colour(rgb, ink)
-    _, areas, boxes, _ = cv2.connectedComponentsWithStats(candidates.view(np.uint8))
+    _, areas, boxes, _ = cv2.connectedComponentsWithStats(
+        (candidates := ink + fold > likely).view(np.uint8)
+    )
     sizes, lengths = np.maximum(boxes[:, 4], 1), np.hypot(boxes[:, 2], boxes[:, 3])
     inks, folds, foreignness, depths, colds = (
         np.bincount(areas.ravel(), each.ravel()) / sizes
         for each in (ink, fold, foreign, depth, red - green)
     )
     is_line = (lengths**2 > _SLENDER * sizes) & (lengths > _LONG * math.hypot(*ink.shape))
-    is_fold = is_line & (folds > inks) & (inks + folds > _SURE_OF_A_FOLD)
+    is_drawn = is_line & (inks + folds > _SURE)
+    folded = _folds(density, ink, fold)
+    is_fold = np.bincount(areas.ravel(), folded.ravel()) > 0.5 * sizes
     # A red or purple area could be keratin, blood or a lymph node, so it must be a sure line.
-    is_dark_or_cold = colds > np.where(depths > 1.6, -0.14, -0.06) * depths
+    is_dark_or_cold = colds > np.where(depths > 1.4, -0.14, -0.06) * depths
     enough = np.where(is_line, foreign_enough * 0.8, foreign_enough)
     is_foreign = is_dark_or_cold & (np.minimum(inks, foreignness) > enough)
-    is_drawn = is_line & (inks + folds > _SURE)
+    if not is_overview:
+        # At high power, a dot in the colour of a nucleus is a nucleus.
+        is_cut = np.isin(
+            np.arange(len(sizes)), np.r_[areas[[0, -1]].ravel(), areas[:, [0, -1]].ravel()]
+        )
+        is_foreign &= is_line | is_cut | (colds > 0.12 * depths)
     # Pen darkens the tissue under it. The blue of a trichrome is no darker than its red.
     tissue = np.append(depth[~candidates & (depth > 0.2)], 0)
     usual = np.median(tissue)
     is_aniline = (colds > 0.08 * depths) & (usual > _DENSE_TISSUE) & (depths < usual + 0.5)
     is_ink = (is_drawn | is_foreign) & ~is_fold & ~is_aniline
-    is_ink[0] = is_fold[0] = False
-    folded = _with_rim(is_fold[areas])
+    is_ink[0] = False
     if sizes[is_ink].sum() < _LEAST_CELLS:
         return np.zeros(ink.shape, bool), folded
-    found = is_ink[areas] | (foreign > 0.45)
+    # A line goes on in its own colour, and fades out in a green or blue that no tissue has.
+    found, alike = is_ink[areas], (foreign > 0.6) | (red - green > 0.15 * depth + 0.01)
+    joined = cv2.connectedComponents((found | alike).view(np.uint8))[1]
+    found = np.isin(joined, np.unique(joined[found]))
+    found = cv2.morphologyEx(found.view(np.uint8), cv2.MORPH_CLOSE, None, iterations=3) > 0
     if is_overview:
         # On a slide that has pen, what is black, green or blue is pen too.
         is_black = (depth > 1.5) & (abs(red - green) + abs(blue - green) < 0.28 * depth)
         is_cold = (depth > 0.5) & (red - green > 0.12 * depth)
+        found |= foreign > 0.45
         found |= cv2.morphologyEx((is_black | is_cold).view(np.uint8), cv2.MORPH_OPEN, None) > 0
     return _with_rim(found & ~folded), folded
 
@@ -65,6 +81,32 @@ def _chance_of_each_colour(rgb: np.ndarray, ink: np.ndarray) -> np.ndarray:
     """For each cell, the mean probability of ink over all cells of about its colour."""
     bins = (rgb // _LEVELS_A_BIN).astype(np.intp) @ (256, 16, 1)
     return (np.bincount(bins.ravel(), ink.ravel()) / np.maximum(np.bincount(bins.ravel()), 1))[bins]
+
+
+def _folds(density: np.ndarray, ink: np.ndarray, fold: np.ndarray) -> np.ndarray:
+    """The bands that have the hue of the tissue beside them, and are sure, or deep and straight."""
+    either, found = ink + fold, np.zeros(ink.shape, bool)
+    likely = cv2.morphologyEx(
+        (either > _LIKELY_FOLD).view(np.uint8), cv2.MORPH_CLOSE, None, iterations=3
+    )
+    _, areas, boxes, _ = cv2.connectedComponentsWithStats(likely)
+    tissue = (total_density(density) > 0.2) & (likely == 0)
+    for at in np.flatnonzero(np.hypot(boxes[1:, 2], boxes[1:, 3]) > 0.3 * min(ink.shape)) + 1:
+        mask = (areas == at).view(np.uint8)
+        near = cv2.dilate(mask, None, iterations=12) & tissue
+        core = mask & (either > 0.6 * either.max(where=mask > 0, initial=0))
+        inside, outside = (np.array(cv2.mean(density, each)[:3]) + 1e-9 for each in (core, near))
+        cosine = inside @ outside / np.linalg.norm(inside) / np.linalg.norm(outside)
+        inks, folds = (cv2.mean(each, core)[0] for each in (ink, fold))
+        width, length = sorted(cv2.minAreaRect(cv2.findNonZero(mask))[1])
+        is_straight = boxes[at, 4] > 0.55 * width * length and length > max(
+            3 * width, 0.5 * min(ink.shape)
+        )
+        is_deep = inside.sum() > _FOLD_DEPTH * outside.sum() and inks + folds > 0.4
+        is_sure = inks + folds > 0.85 and length**2 > _SLENDER * boxes[at, 4]
+        if cosine > math.cos(math.radians(_FOLD_DEGREES[int(folds > inks)])):
+            found |= (mask > 0) & (is_sure or (is_straight and is_deep))
+    return found
 
 
 def _with_rim(mask: np.ndarray) -> np.ndarray:

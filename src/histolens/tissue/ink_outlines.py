@@ -22,7 +22,10 @@ def enclosed(ink: np.ndarray) -> np.ndarray:
     from skimage.segmentation import find_boundaries, watershed
 
     # The edge of a coverslip or a scan is a dark line too, but runs along the image's border.
-    marks, band = cv2.connectedComponents(ink.view(np.uint8))[1], round(_BORDER * max(ink.shape)) + 1
+    marks, band = (
+        cv2.connectedComponents(ink.view(np.uint8))[1],
+        round(_BORDER * max(ink.shape)) + 1,
+    )
     ink = ink & np.isin(marks, marks[band:-band, band:-band])
     if not ink.any() or ink.all():
         return ink

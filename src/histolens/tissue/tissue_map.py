@@ -85,6 +85,11 @@ class TissueMap:
         """The area of `tissue`, or None if the pixel size is unknown."""
         return self.area_px * (self.pixel_size_um / 1000) ** 2 if self.pixel_size_um else None
 
+    @property
+    def likely_area_mm2(self) -> float:
+        """`area_mm2`, taking an unknown pixel size to be that of 20×."""
+        return self.area_px * ((self.pixel_size_um or _USUAL_PIXEL_UM) / 1000) ** 2
+
     def labels_in(self, window: Window) -> np.ndarray:
         """`labels` on any other grid."""
         labels = resampled_mask(self.section, self.cells, window).view(np.uint8)
@@ -150,9 +155,16 @@ def _with_gaps(stained: np.ndarray, unscanned: np.ndarray, widest: float) -> np.
 
     A space that the edge of the picture cuts counts if the cut is short, as through one fat cell.
     """
-    _, pieces, sizes, _ = cv2.connectedComponentsWithStats(stained.view(np.uint8))
-    kept = (sizes[:, cv2.CC_STAT_AREA] >= min(_SPECK_CELLS, stained.size)).take(pieces) & stained
+    _, pieces, boxes, _ = cv2.connectedComponentsWithStats(stained.view(np.uint8))
+    sizes = boxes[:, cv2.CC_STAT_AREA]
+    kept = (sizes >= min(_SPECK_CELLS, stained.size)).take(pieces) & stained
     closed = cv2.morphologyEx(kept.view(np.uint8), cv2.MORPH_CLOSE, disc(_MEMBRANE_BREAK))
+    # A pale counterstain shows nuclei alone, and the tissue is where they are scattered.
+    reach = widest / 6
+    is_nucleus = (sizes >= _SPECK_CELLS) & (sizes < reach**2)
+    if np.count_nonzero(is_nucleus) > 20 and sizes[is_nucleus].sum() > 0.2 * np.count_nonzero(kept):
+        near = cv2.distanceTransform((~kept).view(np.uint8), cv2.DIST_L2, 3) < reach
+        closed |= cv2.distanceTransform(near.view(np.uint8), cv2.DIST_L2, 3) > reach
     beyond = np.pad(unscanned, 1, constant_values=1)
     edge = cv2.dilate(beyond.view(np.uint8), None).view(bool)[1:-1, 1:-1]
     clear = ((closed == 0) & ~unscanned).view(np.uint8)

@@ -6,13 +6,18 @@ import numpy as np
 
 from histolens.common.errors import HistoLensError
 from histolens.slides import ImageLike, TileOperation
-from histolens.stains.estimate.evidence import fit_colours, fit_stains
+from histolens.stains.estimate.evidence import fit_colours
 from histolens.stains.model import StainModel, open_field
 from histolens.stains.normalization.matching import match_stains
 from histolens.stains.normalization.recolouring import Recolouring
-from histolens.stains.normalization.reference import check_reference, is_profile, load_reference
+from histolens.stains.normalization.reference import (
+    check_reference,
+    fit_reference,
+    is_profile,
+    load_reference,
+)
 from histolens.stains.sets import H_AEC, H_DAB, STANDARD_SETS, StainSet
-from histolens.stains.stain_parameters import AUTOMATIC, STRENGTH
+from histolens.stains.stain_parameters import STRENGTH
 from histolens.stains.stain_settings import StainSettings
 from histolens.tissue.density import White
 from histolens.tissue.operations import TissueOperation
@@ -41,6 +46,7 @@ def plan_normalization(
     Its `operation` takes uint8 RGB (rows, columns, 3) to the same, on any tile of the image.
 
     >>> from histolens.slides.phantom import he_phantom
+    >>> from histolens import fit_stains
     >>> image, other = (he_phantom((256, 256), seed).image for seed in (0, 1))
     >>> plan = plan_normalization(fit_stains(image), fit_stains(other))
     >>> plan.operation.function(image[:10, :20], 1).shape
@@ -104,7 +110,7 @@ def settings_for(reference: StainModel) -> StainSettings:
 def _reference_model(reference: ImageLike) -> StainModel:
     if is_profile(reference):
         return load_reference(reference)  # type: ignore[arg-type]
-    return fit_stains(reference, AUTOMATIC)
+    return fit_reference(reference)
 
 
 def _new_white(white: White, reference: StainModel) -> np.ndarray:

@@ -24,7 +24,6 @@ from histolens.tissue.tissue_map import map_tissue
 _MIN_EVIDENCE, _SPARSE = 0.7, 0.1
 _AMPLE_MM2 = 0.5
 """This much tissue is not sparse, however much glass lies around it."""
-_USUAL_PIXEL_UM = 0.5
 _PREVIEWED_IMAGES = 4
 
 
@@ -70,11 +69,6 @@ def is_profile(reference: object) -> bool:
     return isinstance(reference, str | os.PathLike) and Path(reference).suffix.lower() == ".json"
 
 
-def tissue_mm2(slide: Slide) -> float:
-    """The area of the tissue. An image that states no pixel size is taken to be at 20×."""
-    return map_tissue(slide).area_px * ((slide.pixel_size_um or _USUAL_PIXEL_UM) / 1000) ** 2
-
-
 def check_fitted_reference(
     model: StainModel, slides: Sequence[Slide], settings: StainSettings, name: str = "This image"
 ) -> None:
@@ -88,7 +82,7 @@ def check_fitted_reference(
             f"{name} cannot be the reference: it looks like {model.stain_set}, not H&E or H-DAB. "
             f"To normalize {model.stain_set} images to it, choose those stains first."
         )
-    check_reference(model, name, max(map(tissue_mm2, slides)))
+    check_reference(model, name, max(map_tissue(slide).likely_area_mm2 for slide in slides))
 
 
 def check_reference(model: StainModel, name: str = "This image", area_mm2: float = 0) -> None:
