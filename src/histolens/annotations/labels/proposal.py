@@ -9,7 +9,7 @@ from histolens.annotations.labels.snapshot import Snapshot, covered
 from histolens.annotations.labels.states import OPEN_TO_DETECTION, State, is_in, looked_up
 from histolens.annotations.labels.tiles import Cells, Key, Tile, tile_parts
 from histolens.rois.roi_parameters import ONE_CLASS
-from histolens.slides.geometry import Window, resampled_mask
+from histolens.slides.geometry import Window, resampled_labels, resampled_mask
 
 
 class Proposal(Protocol):
@@ -38,7 +38,7 @@ def with_proposal(before: Snapshot, proposal: Proposal, ids: np.ndarray, stamp: 
     finished, everywhere = before.finished_windows, np.broadcast_to(True, window.shape)
 
     def proposed(key: Key, part: Window) -> Tile:
-        classes = looked_up(resampled_mask(labels, window, part), ids)
+        classes = looked_up(resampled_labels(labels, window, part), ids)
         found = classes > 0
         if State.PROPOSED not in before.tile(key).kinds and not found.any():
             return before.tile(key)
