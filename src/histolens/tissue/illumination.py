@@ -43,7 +43,10 @@ def light_gain(cells: np.ndarray, lit: np.ndarray) -> np.ndarray | None:
         near = glass[shade[glass] - terms[glass] @ weights.mean(1) < tolerance]
     fitted = terms[near] @ weights
     sectors = (places * _SECTORS).astype(int).T @ (_SECTORS, 1)
-    covered = np.count_nonzero(np.bincount(sectors[near]) > 2) / len(np.unique(sectors))
+    lit_in, glass_in = (
+        np.bincount(each, minlength=_SECTORS**2) for each in (sectors, sectors[near])
+    )
+    covered = np.count_nonzero(glass_in > 0.1 * lit_in) / np.count_nonzero(lit_in)
     misfit = (shade[near] - fitted.mean(1)).std()
     spread = np.ptp(fitted.mean(1))
     # Where nearly all is pale, its grain scatters about the surface, but cannot have shaped it.
@@ -53,6 +56,9 @@ def light_gain(cells: np.ndarray, lit: np.ndarray) -> np.ndarray | None:
         or covered < 0.7
         or len(near) < 0.6 * len(glass)
     ):
+        return None
+    # Shade dims all colours about alike. Thin tissue does not.
+    if np.ptp(np.ptp(fitted, axis=0)) > 0.35 * spread:
         return None
     everywhere = _terms(*np.indices(lit.shape).reshape(2, -1) / np.array(lit.shape)[:, None])
     # A polynomial runs away beyond the glass that it was fitted to.

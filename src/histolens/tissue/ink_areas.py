@@ -94,6 +94,8 @@ def _folds(density: np.ndarray, ink: np.ndarray, fold: np.ndarray) -> np.ndarray
     for at in np.flatnonzero(np.hypot(boxes[1:, 2], boxes[1:, 3]) > 0.3 * min(ink.shape)) + 1:
         mask = (areas == at).view(np.uint8)
         near = cv2.dilate(mask, None, iterations=12) & tissue
+        if np.count_nonzero(near) < 0.4 * boxes[at, 4]:  # It lies on glass.
+            continue
         core = mask & (either > 0.6 * either.max(where=mask > 0, initial=0))
         inside, outside = (np.array(cv2.mean(density, each)[:3]) + 1e-9 for each in (core, near))
         cosine = inside @ outside / np.linalg.norm(inside) / np.linalg.norm(outside)

@@ -4,18 +4,17 @@ Navy and purple pen have the colour of nuclei, and red pen that of blood, so no 
 pixels can. `tests/tissue/training` trains it.
 """
 
-import threading
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from histolens.common.onnx import run_network
+
 WEIGHTS = Path(__file__).with_name("artefacts.onnx")
 
 _STRIDE = 16
 _ROOT_DENSITY = 2 * np.sqrt(np.log10(262 / (np.arange(256, dtype=np.float32) + 2))) - 1
-# A network keeps its intermediate results, so threads cannot share one.
-_this_thread = threading.local()
 
 
 def network_input(rgb: np.ndarray) -> np.ndarray:
@@ -25,12 +24,9 @@ def network_input(rgb: np.ndarray) -> np.ndarray:
 
 def probabilities(rgb: np.ndarray) -> np.ndarray:
     """The probabilities of ink and of a fold, as (2, rows, columns), in uint8 RGB under white."""
-    if not hasattr(_this_thread, "network"):
-        _this_thread.network = cv2.dnn.readNetFromONNX(np.fromfile(WEIGHTS, np.uint8))
     rows, columns = rgb.shape[:2]
     padded = cv2.copyMakeBorder(
         rgb, 0, -rows % _STRIDE, 0, -columns % _STRIDE, cv2.BORDER_REPLICATE
     )
-    _this_thread.network.setInput(network_input(padded))
-    halves = _this_thread.network.forward()[0, 1:]
+    halves = run_network(WEIGHTS, network_input(padded))[0, 1:]
     return np.array([cv2.resize(half, None, fx=2, fy=2)[:rows, :columns] for half in halves])

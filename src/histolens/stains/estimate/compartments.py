@@ -10,7 +10,7 @@ from histolens.stains.model import SHADES, Compartments
 from histolens.stains.sets import has_counterstain
 from histolens.stains.vectors import unmixing
 
-_MOST_PATCHES, _DRAWN = 3500, 2048
+_MOST_PATCHES = 7000
 _NOISE_WIDTHS = 1.5
 _LEAST_CHROMOGEN = 0.2
 """Less than this is the haze that a negative slide shows too."""
@@ -54,7 +54,9 @@ def _nuclear_threshold(ordered: np.ndarray) -> float:
     palest, pale, dense, densest = ordered[(np.array([0.05, 0.3, 0.97, 0.995]) * count).astype(int)]
     sums, below = np.minimum(ordered, densest).cumsum(dtype=float), np.arange(1, count)
     spread = (sums[:-1] - below * sums[-1] / count) ** 2 / (below * (count - below))
-    return float(max(ordered[spread.argmax()], min(pale + _NOISE_WIDTHS * (pale - palest), dense)))
+    # The criterion's top is flat, so its middle is steadier than its highest point.
+    otsu = np.average(ordered[:-1], weights=(spread / (spread.max() + 1e-12)) ** 32 + 1e-12)
+    return float(max(otsu, min(pale + _NOISE_WIDTHS * (pale - palest), dense)))
 
 
 def _shades(
@@ -62,7 +64,8 @@ def _shades(
 ) -> tuple[tuple[float, float, float], ...]:
     """The mean density of equal parts: quarters by the first stain, each split by depth."""
     points, reached = patches.reshape(3, -1).T, np.tile(weights, 4).cumsum(dtype=float)
-    points = points[reached.searchsorted((np.arange(_DRAWN) + 0.5) * reached[-1] / _DRAWN)]
+    count = (len(points) // SHADES + 1) * SHADES
+    points = points[reached.searchsorted((np.arange(count) + 0.5) * reached[-1] / count)]
     quarters = points[(points @ first_stain).argsort()].reshape(4, -1, 3)
     ordered = np.take_along_axis(quarters, quarters.sum(2, keepdims=True).argsort(1), 1)
     return tuple(map(tuple, ordered.reshape(SHADES, -1, 3).mean(1, float).round(5).tolist()))
