@@ -3,26 +3,28 @@
 import gzip
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 from histolens.annotations.exchange.geojson import format_geojson, parse_geojson
-from histolens.annotations.exchange.mask_files import read_mask, write_filled, write_mask
+from histolens.annotations.exchange.mask_files import Filler, read_mask, write_filled, write_mask
 from histolens.annotations.exchange.mask_labels import JPEG_SUFFIXES
-from histolens.annotations.exchange.outlines import Outlines, is_binary
+from histolens.annotations.exchange.outlines import ROI_CLASS, Outlines, is_binary
 from histolens.annotations.exchange.roi_grid import Rois, checked_mask, is_detection
-from histolens.annotations.exchange.xml_formats import parse_xml
+from histolens.annotations.exchange.xml_formats import format_imagescope, parse_xml
 from histolens.annotations.labels.annotation import Annotation
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike, atomic_path, read_bytes
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.wording import counted, listed
+from histolens.rois.roi_parameters import check_classes
 
 GEOJSON_SUFFIXES = (".geojson", ".json")
 PACKED_SUFFIXES = (".gz", ".zip")
-WRITE_SUFFIXES = (*GEOJSON_SUFFIXES, ".png", ".tif", ".tiff")
+WRITE_SUFFIXES = (*GEOJSON_SUFFIXES, ".xml", ".png", ".tif", ".tiff")
 MASK_SUFFIXES = (".png", ".tif", ".tiff", *JPEG_SUFFIXES)
 READ_SUFFIXES = (*GEOJSON_SUFFIXES, *PACKED_SUFFIXES, ".xml", *MASK_SUFFIXES)
 MAX_GEOJSON_BYTES = 1_000_000_000
@@ -89,15 +91,20 @@ def write_annotations(
     path: PathLike,
     mask: Any,
     *,
+    classes: Sequence[str] | None = None,
     pixel_size_um: float | None = None,
     progress: Progress = no_progress,
 ) -> None:
-    """Write ROIs as GeoJSON, PNG or TIFF, as the suffix of `path` says. The write is atomic.
+    """Write ROIs as GeoJSON, ImageScope XML, PNG or TIFF, as the suffix says. The write is atomic.
 
     `mask` is a (rows, columns) array of booleans or integer labels, an `Annotation`, a
     `Detection` or `Outlines`. GeoJSON follows the edges of the pixels, in full-resolution
     coordinates, so it fills to the same mask again. A PNG or TIFF has the size of the image, and
     a TIFF states `pixel_size_um`, the width of a pixel in µm.
+
+    Every format keeps the names and colours of classes. In an array, 0 is no class and k is
+    `classes[k - 1]`. A mask of `Outlines` has the `classes` that you name, in that order, and
+    otherwise shows them all as ROI.
 
     >>> import numpy as np
     >>> import histolens as hl
@@ -108,31 +115,66 @@ def write_annotations(
     True
     """
     path = Path(path)
-    as_geojson = _suffix(path, WRITE_SUFFIXES, "written to") in GEOJSON_SUFFIXES
-    if not (isinstance(mask, Outlines | Annotation) or is_detection(mask)):
+    suffix = _suffix(path, WRITE_SUFFIXES, "written to")
+    as_mask, is_grid = suffix in MASK_SUFFIXES, isinstance(mask, Annotation) or is_detection(mask)
+    if classes is not None and (
+        isinstance(mask, Annotation) or (isinstance(mask, Outlines) and not as_mask)
+    ):
+        raise HistoLensError("These ROIs are written with their own classes. Leave out `classes`.")
+    if not (is_grid or isinstance(mask, Outlines) or classes is not None):
         mask = checked_mask(mask)
-        if not as_geojson:
+        if as_mask:
             write_mask(path, mask, pixel_size_um)
             return
         if not is_binary(mask):
             mask = Outlines.of_mask(mask)
-    if as_geojson:
-        with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-            file.writelines(format_geojson(_in_batches(mask, progress)))
+    source = mask if isinstance(mask, Outlines) else Rois.of(mask, classes)
+    if as_mask:
+        _write_as_mask(path, source, classes, pixel_size_um, progress)
+        return
+    batches = _in_batches(source, progress)
+    lines = format_imagescope(batches) if suffix == ".xml" else format_geojson(batches)
+    with atomic_path(path) as part, part.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(lines)
+
+
+def _write_as_mask(
+    path: Path,
+    source: Outlines | Rois,
+    classes: Sequence[str] | None,
+    pixel_size_um: float | None,
+    progress: Progress,
+) -> None:
+    parts: list[Filler]
+    if isinstance(source, Rois):
+        traced = [
+            rois.outlines(rois.runs(step))
+            for rois, step in _classes(source, stage(progress, 0, 0.2))
+        ]
+        parts, colours = (
+            [partial(each.runs, classes=each.classes) for each in traced],
+            source.colours,
+        )
+    elif classes is None:
+        parts, colours = [source.runs], {ROI_CLASS: None}
     else:
-        if not isinstance(mask, Outlines):
-            rois = Rois.of(mask)
-            mask = Outlines.of_runs(rois.runs(stage(progress, 0, 0.2)), rois.downsample, rois.shape)
-        write_filled(path, mask, pixel_size_um, stage(progress, 0.2, 1))
+        parts = [partial(source.runs, classes=name) for name in check_classes(classes)]
+        colours = {name: source.colours.get(name) for name in classes}
+    write_filled(path, source.shape, parts, colours, pixel_size_um, stage(progress, 0.2, 1))
 
 
-def _in_batches(source: Any, progress: Progress) -> Iterator[Outlines]:
+def _in_batches(source: Outlines | Rois, progress: Progress) -> Iterator[Outlines]:
     if isinstance(source, Outlines):
         yield source
     else:
-        rois = Rois.of(source)
-        for runs in rois.batches(progress):
-            yield Outlines.of_runs(runs, rois.downsample, rois.shape)
+        for rois, step in _classes(source, progress):
+            yield from map(rois.outlines, rois.batches(step))
+
+
+def _classes(source: Rois, progress: Progress) -> Iterator[tuple[Rois, Progress]]:
+    count = len(source.colours)
+    for done, rois in enumerate(source.by_class()):
+        yield rois, stage(progress, done / count, (done + 1) / count)
 
 
 def _suffix(path: Path, known: tuple[str, ...], verb: str) -> str:

@@ -81,11 +81,11 @@ def _properties(name: str, colour: Colour | None) -> str:
     properties: dict[str, Any] = {"objectType": kind}
     if name != UNCLASSIFIED:
         # QuPath refuses the whole file if one class has no colour.
-        properties["classification"] = {"name": name, "color": colour or _colour_for(name)}
+        properties["classification"] = {"name": name, "color": colour or colour_for(name)}
     return _compact(properties)
 
 
-def _colour_for(name: str) -> Colour:
+def colour_for(name: str) -> Colour:
     """A strong colour, the same in every file."""
     hue = zlib.crc32(ascii(name).encode()) / 2**32
     red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.9, 0.85))

@@ -3,22 +3,35 @@
 import math
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from histolens.annotations.exchange.mask_classes import IGNORED, classes_of_mask, description_of
 from histolens.annotations.exchange.mask_labels import read_labels
-from histolens.annotations.exchange.outlines import IGNORED_CLASS, Outlines, is_binary, label_class
+from histolens.annotations.exchange.outlines import (
+    IGNORED_CLASS,
+    ROI_CLASS,
+    Colour,
+    Outlines,
+    is_binary,
+    label_class,
+    painted,
+)
+from histolens.annotations.labels.runs import Runs
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike, atomic_path
 from histolens.common.progress import Progress, stage
 from histolens.common.threads import thread_map
 from histolens.slides.geometry import Window
 from histolens.slides.slide import MAX_FIELD_PIXELS
+
+Filler: TypeAlias = Callable[[Window], Runs]
+"""Gives the cells of one class in a window."""
 
 _WHITE = 255
 _MID_GREYS = frozenset({127, 128})
@@ -52,6 +65,12 @@ def evident_ignore_value(labels: frozenset[int]) -> int | None:
 
 def read_mask(path: Path) -> Outlines:
     """The outlines in a mask file: a class for each label, of which one may mean "ignore"."""
+    if named := classes_of_mask(path):
+        labels, colours = named.decode(path), dict(named.colours)
+        if (ignored := labels == IGNORED).any():
+            colours.setdefault(IGNORED_CLASS)
+            labels[ignored] = list(colours).index(IGNORED_CLASS) + 1
+        return Outlines.of_labels(labels, colours)
     labels = read_labels(path).labels
     outlines = Outlines.of_mask(labels)
     values = [value for value in np.unique(labels).tolist() if value]
@@ -69,32 +88,54 @@ def write_mask(path: Path, mask: np.ndarray, pixel_size_um: float | None) -> Non
         pixels = (mask != 0) * np.uint8(255)
     else:
         pixels = mask.astype(np.result_type(*map(np.min_scalar_type, (mask.min(), mask.max()))))
+    _write_pixels(path, pixels, pixel_size_um)
+
+
+def _write_pixels(
+    path: Path, pixels: np.ndarray, pixel_size_um: float | None, description: str | None = None
+) -> None:
     is_png = path.suffix.lower() == ".png"
     if is_png and pixels.dtype not in (np.uint8, np.uint16):
         raise HistoLensError("A PNG holds labels from 0 to 65,535 only. Save these as TIFF.")
     with atomic_path(path) as partial_path:
         if is_png:
-            from PIL import Image
+            from PIL import Image, PngImagePlugin
 
-            Image.fromarray(pixels).save(partial_path, "PNG", compress_level=3)
+            texts = PngImagePlugin.PngInfo()
+            if description:
+                texts.add_text("Description", description)
+            Image.fromarray(pixels).save(partial_path, "PNG", compress_level=3, pnginfo=texts)
         else:
             import tifffile
 
-            tifffile.imwrite(partial_path, pixels, **_tiff_options(pixel_size_um, 1))
+            tifffile.imwrite(
+                partial_path, pixels, description=description, **_tiff_options(pixel_size_um, 1)
+            )
 
 
 def write_filled(
-    path: Path, outlines: Outlines, pixel_size_um: float | None, progress: Progress
+    path: Path,
+    shape: tuple[int, int] | None,
+    parts: Sequence[Filler],
+    colours: Mapping[str, Colour | None],
+    pixel_size_um: float | None,
+    progress: Progress,
 ) -> None:
-    """Write the ROI classes as a mask. That of a whole slide is a streamed, tiled pyramid."""
-    shape = outlines.shape
+    """Write classes as a mask of `shape`. That of a whole slide is a streamed, tiled pyramid.
+
+    The one class ROI is white. Other classes count from 1, and the file names them.
+    """
+    description = None if list(colours) == [ROI_CLASS] else description_of(colours)
+    step = np.uint8(1 if description else _WHITE)
     if shape is None:
         raise HistoLensError(
             "A mask needs the size of its image. Write outlines.on(slide) or "
             "outlines.to_mask(shape) instead."
         )
     if math.prod(shape) <= MAX_FIELD_PIXELS:
-        write_mask(path, outlines.to_mask(shape), pixel_size_um)
+        window = Window.whole(shape)
+        pixels = painted([fill(window) for fill in parts], window) * step
+        _write_pixels(path, pixels, pixel_size_um, description)
         return
     if math.prod(shape) > _MAX_SLIDE_PIXELS:
         raise HistoLensError(f"A mask of {shape[1]:,} × {shape[0]:,} pixels is too large to write.")
@@ -107,19 +148,21 @@ def write_filled(
     # QuPath sees the levels of a BigTIFF only in OME form.
     big = math.prod(shape) > _MAX_CLASSIC_PIXELS
     # tifffile's own identifier would give away this computer's network address.
-    ome = {"subifds": levels - 1, "metadata": {"UUID": uuid.uuid4().urn}}
+    metadata = {"UUID": uuid.uuid4().urn} | ({"Description": description} if description else {})
+    first = {"subifds": levels - 1, "metadata": metadata} if big else {"description": description}
     with atomic_path(path) as part, tifffile.TiffWriter(part, bigtiff=big, ome=big) as tiff:
         for level in range(levels):
             window = Window.whole(shape, _LEVEL_STEP**level)
             done = (1 - _LEVEL_STEP ** (-2 * finished) for finished in (level, level + 1))
             tiff.write(
-                _packed_tiles(outlines, window, stage(progress, *done)),
+                _packed_tiles(
+                    [fill(window) for fill in parts], step, window, stage(progress, *done)
+                ),
                 shape=window.shape,
                 dtype=np.uint8,
                 tile=(_TILE, _TILE),
                 subfiletype=min(level, 1),
-                **_tiff_options(pixel_size_um, window.downsample)
-                | (ome if big and not level else {}),
+                **_tiff_options(pixel_size_um, window.downsample) | ({} if level else first),
             )
 
 
@@ -131,18 +174,20 @@ def _tiff_options(pixel_size_um: float | None, downsample: float) -> dict[str, A
     return options
 
 
-def _packed_tiles(outlines: Outlines, window: Window, progress: Progress) -> Iterator[bytes]:
-    """Each tile, compressed. Most are all ROI or all background, and those are packed once."""
-    runs = outlines.runs(window)
+def _packed_tiles(
+    classes: Sequence[Runs], step: np.uint8, window: Window, progress: Progress
+) -> Iterator[bytes]:
+    """Each tile, compressed. Most are the same throughout, and those are packed once."""
     pack = partial(zlib.compress, level=1)
-    plain = {count: pack(bytes([value]) * _TILE**2) for count, value in ((0, 0), (_TILE**2, 255))}
-    occupied = set(runs.tiles(window, _TILE))
+    plain = cache(lambda value: pack(bytes([value]) * _TILE**2))
+    occupied = {tile for runs in classes for tile in runs.tiles(window, _TILE)}
 
     def pack_tile(tile: Window) -> bytes:
         if tile not in occupied:
-            return plain[0]
-        mask = runs.mask(Window(tile.top, tile.left, tile.top + _TILE, tile.left + _TILE))
-        return plain.get(int(np.count_nonzero(mask))) or pack((mask * np.uint8(255)).tobytes())
+            return plain(0)
+        whole = Window(tile.top, tile.left, tile.top + _TILE, tile.left + _TILE)
+        pixels = painted(classes, whole) * step
+        return plain(pixels[0, 0]) if pixels.min() == pixels.max() else pack(pixels.tobytes())
 
     def pack_row(top: int) -> list[bytes]:
         row = replace(window, top=top, bottom=top + _TILE).clipped(window)

@@ -1,6 +1,6 @@
 """Classified regions in the full-resolution pixels of an image."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeAlias
 
@@ -9,7 +9,7 @@ import numpy as np
 from histolens.annotations.exchange.filling import fill
 from histolens.annotations.exchange.polygons import Polygons, scale_then_shift
 from histolens.annotations.exchange.tracing import trace, trace_labels
-from histolens.annotations.labels.runs import ROW, Runs, ranges
+from histolens.annotations.labels.runs import ROW, Runs
 from histolens.common.errors import HistoLensError
 from histolens.common.wording import counted, listed
 from histolens.slides.geometry import Window
@@ -43,6 +43,22 @@ class ImageGeometry(Protocol):
     def shape(self) -> tuple[int, int]: ...
     @property
     def offset(self) -> tuple[int, int]: ...
+
+
+def rgb_of(text: str) -> Colour:
+    """The colour that is written as "#rrggbb"."""
+    red, green, blue = bytes.fromhex(text.removeprefix("#"))
+    return red, green, blue
+
+
+def hex_of(colour: Colour) -> str:
+    """A colour as "#rrggbb"."""
+    return f"#{bytes(colour).hex()}"
+
+
+def hex_colours(colours: Mapping[str, Colour | None]) -> dict[str, str | None]:
+    """Classes in the form that a `ClassList` takes."""
+    return {name: hex_of(colour) if colour else None for name, colour in colours.items()}
 
 
 def label_class(value: int) -> str:
@@ -99,6 +115,12 @@ class Outlines:
         values, class_of_region = np.unique(labels, return_inverse=True)
         names = [label_class(value) for value in values.tolist()]
         return cls(polygons, class_of_region, dict.fromkeys(names), mask.shape)
+
+    @classmethod
+    def of_labels(cls, labels: np.ndarray, colours: Mapping[str, Colour | None]) -> "Outlines":
+        """The regions of a mask in which 0 is no class, and k the k-th of `colours`."""
+        polygons, numbers = trace_labels(labels)
+        return cls(polygons, numbers.astype(int) - 1, colours, labels.shape)
 
     def __len__(self) -> int:
         return len(self.polygons)
@@ -166,14 +188,18 @@ class Outlines:
             )
         return self.runs(window, classes).mask(window)
 
-    def to_labels(self, window: Window) -> np.ndarray:
-        """Each cell's class, counted from 1. Where classes overlap, the smaller one shows."""
-        labels = np.zeros(window.shape, np.min_scalar_type(len(self.colours)))
-        cuts = [self.runs(window, name).within(window)[1] for name in self.colours]
-        for index in np.argsort([-np.diff(cut).sum() for cut in cuts]):
-            starts, stops = cuts[index].T
-            labels.ravel()[ranges(starts, stops - starts)] = index + 1
-        return labels
+    def to_labels(self, window: Window, classes: Iterable[str] | None = None) -> np.ndarray:
+        """Each cell's class among `classes` (default: all), counted from 1. See `painted`.
+
+        >>> import numpy as np
+        >>> import histolens as hl
+        >>> hl.write_annotations("a.geojson", np.array([[0, 1, 2]]), classes=["Tumor", "Stroma"])
+        >>> outlines = hl.read_annotations("a.geojson")
+        >>> outlines.to_labels(hl.Window.whole((1, 3)), ["Stroma", "Tumor"]).tolist()
+        [[0, 2, 1]]
+        """
+        names = self.classes if classes is None else classes
+        return painted([self.runs(window, name) for name in names], window)
 
     def transformed(self, matrix: np.ndarray) -> "Outlines":
         """The outlines after a 3×3 affine map of (x, y, 1)."""
@@ -217,6 +243,19 @@ class Outlines:
         lowest, highest = (corner / shape[::-1] for corner in self.polygons.bounds())
         beyond = (highest <= 0) | (lowest >= 1) | (lowest < -_OVERHANG) | (highest > 1 + _OVERHANG)
         return int(beyond.any(axis=1).sum())
+
+
+def painted(runs_of_classes: Sequence[Runs], window: Window) -> np.ndarray:
+    """The number of each cell's class, from 1. Where classes overlap, the smaller one shows."""
+    labels = np.zeros(window.shape, np.min_scalar_type(len(runs_of_classes)))
+    for index in largest_first(runs_of_classes):
+        np.copyto(labels, index + 1, where=runs_of_classes[index].mask(window))
+    return labels
+
+
+def largest_first(runs_of_classes: Sequence[Runs]) -> list[int]:
+    """The order in which to paint classes, so that a small one inside a large one shows."""
+    return np.argsort([-runs.area for runs in runs_of_classes], stable=True).tolist()
 
 
 def is_binary(mask: np.ndarray) -> bool:

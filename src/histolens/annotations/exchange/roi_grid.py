@@ -1,16 +1,21 @@
 """The ROIs of a mask, an `Annotation` or a `Detection`, in one form."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from functools import partial
+from itertools import cycle, groupby
 from typing import Any
 
 import numpy as np
 
+from histolens.annotations.exchange.outlines import ROI_CLASS, ROI_COLOUR, Colour, Outlines, rgb_of
 from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.labels.classes import COLOURS
 from histolens.annotations.labels.runs import ROW, Runs
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
+from histolens.common.wording import counted
+from histolens.rois.roi_parameters import ONE_CLASS, check_classes
 from histolens.slides.geometry import Window
 
 _BAND_ROWS = 256
@@ -24,24 +29,56 @@ class Rois:
     windows: list[Window]
     """They hold all ROI cells, and are in reading order."""
     read: Callable[[Window], np.ndarray]
+    """The labels of a window: 0 is no class, and k the k-th of `colours`."""
     downsample: float
     shape: tuple[int, int]
     """The full-resolution size of the image."""
+    colours: Mapping[str, Colour | None]
 
     @classmethod
-    def of(cls, source: Any) -> "Rois":
-        """From a mask, an `Annotation` or a `Detection`."""
+    def of(cls, source: Any, classes: Sequence[str] | None = None) -> "Rois":
+        """From a mask, an `Annotation` or a `Detection`. `classes` names the labels of a mask."""
         if isinstance(source, Annotation):
             frozen = source.copy()
-            return cls(frozen.roi_windows(), frozen.roi, frozen.downsample, frozen.image_shape)
+            colours = {each.name: rgb_of(each.colour) for each in frozen.classes}
+            windows = frozen.roi_windows()
+            return cls(windows, frozen.labels, frozen.downsample, frozen.image_shape, colours)
         if is_detection(source):
-            mask, area, shape = source.mask, source.window, source.image_shape
+            classes = classes or getattr(source, "classes", ONE_CLASS)
+            labels = source.labels if hasattr(source, "labels") else source.mask
+            area, shape = source.window, source.image_shape
         else:
-            mask = checked_mask(source)
-            area, shape = Window.whole(mask.shape), mask.shape
+            labels = checked_mask(source)
+            labels = labels != 0 if classes is None else labels
+            area, shape = Window.whole(labels.shape), labels.shape
+        names = check_classes(ONE_CLASS if classes is None else classes)
+        if labels.dtype != bool and not 0 <= labels.min() <= labels.max() <= len(names):
+            raise HistoLensError(
+                f"The mask holds values from {labels.min()} to {labels.max()}, but with "
+                f"{counted(len(names), 'name')} of classes it may hold 0 to {len(names)}."
+            )
         tops = range(area.top, area.bottom, _BAND_ROWS)
         bands = [replace(area, top=top, bottom=top + _BAND_ROWS).clipped(area) for top in tops]
-        return cls(bands, lambda band: mask[band.slices_in(area)] != 0, area.downsample, shape)
+        colours = dict(zip(names, map(rgb_of, cycle(COLOURS)), strict=False))
+        colours = {ROI_CLASS: ROI_COLOUR} if names == ONE_CLASS else colours
+        return cls(
+            bands, lambda band: labels[band.slices_in(area)], area.downsample, shape, colours
+        )
+
+    def by_class(self) -> list["Rois"]:
+        """The ROIs of each class."""
+
+        def only(number: int, window: Window) -> np.ndarray:
+            return self.read(window) == number
+
+        return [
+            replace(self, read=partial(only, number), colours={name: colour})
+            for number, (name, colour) in enumerate(self.colours.items(), 1)
+        ]
+
+    def outlines(self, runs: Runs) -> Outlines:
+        """The outlines of `runs`, which hold whole ROIs of the one class that there is."""
+        return replace(Outlines.of_runs(runs, self.downsample, self.shape), colours=self.colours)
 
     def runs(self, progress: Progress) -> Runs:
         """All ROIs at once."""
@@ -65,7 +102,7 @@ class Rois:
     def _bands(self, progress: Progress) -> Iterator[Runs]:
         for top, windows in groupby(self.windows, lambda window: window.top):
             progress(top / self.windows[-1].bottom, "Outlining the ROIs")
-            yield Runs.of_tiles((window, self.read(window)) for window in windows)
+            yield Runs.of_tiles((window, self.read(window) != 0) for window in windows)
 
 
 def is_detection(source: Any) -> bool:

@@ -1,7 +1,10 @@
 """The XML annotations of ASAP and of Aperio ImageScope."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import count
 from xml.etree.ElementTree import Element, ParseError
+from xml.sax.saxutils import quoteattr
 
 import numpy as np
 from defusedxml import DefusedXmlException
@@ -13,13 +16,59 @@ from histolens.annotations.exchange.collector import (
     Collector,
     unpack_colour,
 )
-from histolens.annotations.exchange.outlines import Colour, Outlines
+from histolens.annotations.exchange.geojson import colour_for
+from histolens.annotations.exchange.outlines import Colour, Outlines, hex_of
 from histolens.annotations.exchange.pen_strokes import PenStroke, is_open, joined
+from histolens.annotations.labels.classes import plain_name
 from histolens.common.errors import HistoLensError
 from histolens.common.wording import counted
 
+FORMAT_VERSION = 1
+
 _RECTANGLE, _ELLIPSE, _ARROW, _RULER, _COUNTER = "12345"
 _ELLIPSE_SIDES = 256
+
+
+def format_imagescope(batches: Iterable[Outlines]) -> Iterator[str]:
+    """ImageScope XML, a region at a time. Holes are negative regions in their class's layer."""
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n'
+    yield f'<Annotations HistoLensFormatVersion="{FORMAT_VERSION}">\n'
+    layer_ids, region_ids = count(1), count(1)
+    for outlines in batches:
+        for index, (name, colour) in enumerate(outlines.colours.items()):
+            blue_first = int(hex_of((colour or colour_for(name))[::-1])[1:], 16)
+            for polygons in _layers(outlines, index):
+                yield (
+                    f'<Annotation Id="{next(layer_ids)}" Name={quoteattr(plain_name(name))} '
+                    f'LineColor="{blue_first}" Visible="1" Type="4"><Attributes/><Regions>\n'
+                )
+                for polygon in polygons:
+                    for number, ring in enumerate((polygon.exterior, *polygon.interiors)):
+                        yield _region(next(region_ids), ring.coords, is_negative=number > 0)
+                yield "</Regions></Annotation>\n"
+    yield "</Annotations>\n"
+
+
+def _layers(outlines: Outlines, index: int) -> list[np.ndarray]:
+    """The polygons of a class, by how many holes they lie in: a hole cuts its whole layer."""
+    import shapely
+
+    regions = np.flatnonzero(outlines.class_of_region == index)
+    if not len(regions):
+        return []
+    polygons = shapely.get_parts(shapely.union_all(outlines.polygons.select(regions).to_shapely()))
+    holes = [shapely.Polygon(ring) for polygon in polygons for ring in polygon.interiors]
+    pairs = shapely.STRtree(polygons).query(np.array(holes, object), predicate="covers")
+    depths = np.bincount(pairs[1], minlength=len(polygons))
+    return [polygons[depths == depth] for depth in np.unique(depths)]
+
+
+def _region(number: int, points: Iterable[tuple[float, float]], *, is_negative: bool) -> str:
+    vertices = "".join(f'<Vertex X="{x:.12g}" Y="{y:.12g}" Z="0"/>' for x, y in points)
+    return (
+        f'<Region Id="{number}" DisplayId="{number}" Type="0" Text="" '
+        f'NegativeROA="{int(is_negative)}"><Attributes/><Vertices>{vertices}</Vertices></Region>\n'
+    )
 
 
 def parse_xml(content: bytes) -> Outlines:
@@ -30,6 +79,8 @@ def parse_xml(content: bytes) -> Outlines:
         raise HistoLensError("it defines XML entities, which annotation files never do") from error
     except (ParseError, LookupError, ValueError) as error:
         raise HistoLensError(f"it is cut short or is not XML ({error})") from error
+    if root.get("HistoLensFormatVersion", str(FORMAT_VERSION)) != str(FORMAT_VERSION):
+        raise HistoLensError("it was saved by a newer HistoLens. Update HistoLens to open it")
     kind = root.tag.rpartition("}")[2]
     if kind == "ASAP_Annotations":
         return _asap(root)

@@ -1,7 +1,8 @@
 """The labels of one image."""
 
 import threading
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,11 +27,13 @@ from histolens.annotations.labels.tiles import (
     Cells,
     Key,
     Tile,
+    kinds_in,
     tile_parts,
     uniform_tile,
 )
 from histolens.common.errors import HistoLensError
 from histolens.rois.examples import GroundTruth
+from histolens.rois.roi_parameters import ONE_CLASS
 from histolens.slides.geometry import Window, resampled_mask
 from histolens.slides.slide import Slide
 
@@ -71,12 +74,14 @@ class Annotation:
         mask: np.ndarray,
         ignore: np.ndarray | None = None,
         source: str = "",
-        classes: Iterable[str] | None = None,
+        names: Sequence[str] = ONE_CLASS,
+        classes: ClassList | None = None,
     ) -> "Annotation":
         """Finished ground truth for a field, from (rows, columns) masks.
 
-        `mask` is boolean or, with the names of `classes`, 0 for none and k for `classes[k - 1]`.
-        Pixels in the boolean `ignore` never train. `source` names the file that it came from.
+        With several `names`, `mask` is 0 for no class and k for `names[k - 1]`. They are matched
+        to a project's `classes`, whose others stay unknown here. Pixels in the boolean `ignore`
+        never train. `source` names the file that the mask came from.
 
         >>> labels = Annotation.from_mask(np.eye(8, dtype=bool))
         >>> len(labels), labels.is_finished
@@ -84,17 +89,18 @@ class Annotation:
         """
         if np.ndim(mask) != 2:
             raise HistoLensError(f"A mask has rows and columns only, not shape {np.shape(mask)}.")
-        annotation = cls(np.shape(mask))
-        if classes is None:
-            annotation.mark(annotation.window, mask, State.ROI, source=source)
-        else:
-            annotation.classes = ClassList.of(dict.fromkeys(classes))
-            for number, each in enumerate(annotation.classes, 1):
-                where = mask == number
-                annotation.mark(annotation.window, where, State.ROI, each.id, source=source)
+        named = dict.fromkeys(names)
+        classes = classes.with_names(named) if classes else ClassList.of(named)
+        annotation, ids = cls(np.shape(mask), classes=classes), classes.ids_named(names).tolist()
+        for number, class_id in enumerate(ids[1:], 1):
+            where = np.equal(mask, number) if names[1:] else mask
+            annotation.mark(annotation.window, where, State.ROI, class_id, source=source)
         if ignore is not None:
             annotation.mark(annotation.window, ignore, State.IGNORED, source=source)
-        annotation.finish(annotation.window)
+        area = Area(
+            annotation.window, annotation.stamps.now(annotation.annotator), classes.parts(ids)
+        )
+        annotation.snapshot = replace(annotation.snapshot, areas=frozenset({area}))
         annotation.history = History()
         return annotation
 
@@ -120,9 +126,13 @@ class Annotation:
         return bool(self.snapshot.areas or self.snapshot.keys_with(BY_HAND))
 
     def __len__(self) -> int:
-        """The number of ROIs. Cells that touch at a corner are one ROI."""
-        runs = Runs.of_tiles((window, self.roi(window)) for window in self.roi_windows())
-        return runs.components(diagonal=True)[0]
+        """The number of ROIs. Cells of one class that touch, if only at a corner, are one."""
+        parts = defaultdict(list)
+        for window in self.roi_windows():
+            labels = self.labels(window)
+            for number in kinds_in(labels) - {0}:
+                parts[number].append(Runs.of_mask(labels == number, window.top, window.left))
+        return sum(Runs.union(runs).components(diagonal=True)[0] for runs in parts.values())
 
     def __bool__(self) -> bool:
         return True
@@ -153,6 +163,15 @@ class Annotation:
     def roi(self, window: Window | None = None) -> np.ndarray:
         """Which cells are shown with any class: drawn, accepted or proposed."""
         return self.labels(window) > 0
+
+    def proposed_class(self) -> int | None:
+        """The id of the proposal's class, if a sample of it has only one."""
+        now = self.copy()
+        for key in now.snapshot.keys_with([State.PROPOSED])[:1]:
+            window = now.snapshot.window_of(key)
+            found = kinds_in(now.class_map(window) * (now.states(window) == State.PROPOSED)) - {0}
+            return min(found) if len(found) == 1 else None
+        return None
 
     def unknown_classes(self, window: Window | None = None) -> tuple[LabelClass, ...]:
         """The classes that were added after an area in `window` was saved as ground truth."""
@@ -313,7 +332,7 @@ class Annotation:
     def settle(self, class_ids: Iterable[int] | None = None) -> bool:
         """State that the finished areas show all there is of these classes, by default of all."""
         with self._lock:
-            known = self.classes.all_ids if class_ids is None else frozenset(class_ids)
+            known = self.classes.all_ids if class_ids is None else self.classes.parts(class_ids)
             areas = frozenset(
                 area._replace(classes=area.classes | known) if area.is_finished else area
                 for area in self.snapshot.areas
@@ -357,7 +376,7 @@ class Annotation:
         with self._lock:
             if before.stamps is not self.stamps:
                 return False
-            base, edited = (copy.snapshot.regridded(self.window) for copy in (before, after))
+            base, edited = map(self.translated, (before, after))
             return self._commit(self.snapshot.merged(base, edited))
 
     def merge(self, other: "Annotation", base: Snapshot | None = None) -> Snapshot:

@@ -20,10 +20,10 @@ MAX_ID = 255
 MAX_NAME_LENGTH = 200
 NOT_ROI = "Not ROI"
 COLOURS = (
-    *("#008a2e", "#f0e442", "#00c8e6", "#e65c00", "#000000"),
-    *("#d7191c", "#7a3e00", "#a6ff00", "#008080", "#ffffff"),
+    *("#008a2e", "#e65c00", "#008fb3", "#b8a000", "#000000"),
+    *("#c4001a", "#6b3a00", "#6aa800", "#00665c", "#6a00b8"),
 )
-"""For new classes. They stand out from H&E, and from the blue of Not ROI."""
+"""For new classes. They are dark, since a proposal is a lighter shade of its class."""
 
 
 @dataclass(frozen=True)
@@ -67,11 +67,9 @@ class ClassList:
     @classmethod
     def of(cls, colours: Mapping[str, str | None]) -> "ClassList":
         """Just these classes, in this order, with these colours or free ones."""
-        (first, colour), *others = colours.items()
-        classes = cls((LabelClass(1, _checked_name(first), _checked_colour(colour or COLOURS[0])),))
-        for name, colour in others:
-            classes = classes.added(name, colour)
-        return classes
+        (name, colour), *_ = colours.items()
+        first = LabelClass(1, _checked_name(name), _checked_colour(colour or COLOURS[0]))
+        return cls((first,)).with_names(colours)
 
     def __iter__(self) -> Iterator[LabelClass]:
         return (record for record in self.records if record.replaced_by is None)
@@ -126,6 +124,11 @@ class ClassList:
                 table[record.id] = ids.index(current.id) + 1
         return table
 
+    def parts(self, class_ids: Iterable[int]) -> frozenset[int]:
+        """These ids, with those of the classes that have been merged into them."""
+        wanted = set(class_ids)
+        return frozenset(i for i in self.all_ids if (now := self.current(i)) and now.id in wanted)
+
     def unknown(self, known_ids: Iterable[int]) -> tuple[LabelClass, ...]:
         """The classes that, wholly or in a part merged into them, are not among `known_ids`."""
         new = self.all_ids - set(known_ids)
@@ -145,6 +148,17 @@ class ClassList:
         for name, colour in colours.items():
             classes = classes if classes.find(name) else classes.added(name, colour)
         return classes
+
+    def starting_with(self, colours: Mapping[str, str | None]) -> "ClassList":
+        """The same as `with_names`, but the first name replaces an unused first class."""
+        (name, colour), first = next(iter(colours.items())), self[0]
+        if first in map(self.find, colours):
+            return self.with_names(colours)
+        return (
+            self.renamed(first.id, name)
+            .recoloured(first.id, colour or first.colour)
+            .with_names(colours)
+        )
 
     def renamed(self, class_id: int, name: str) -> "ClassList":
         """With another name for a class. Detectors and files still find it by the old one."""
@@ -176,14 +190,19 @@ class ClassList:
 
         It is 0 where there is no such class. The one class "ROI" stands for the class `in_use`.
         """
-        found = [self.find(name) for name in names]
-        if tuple(names) == ONE_CLASS:
-            found = [(self.current(in_use) if in_use else None) or found[0] or self[0]]
-        return np.array([0, *(each.id if each else 0 for each in found)], np.uint8)
+        if tuple(names) != ONE_CLASS:
+            return self.ids_named(names)
+        chosen = self.current(in_use) if in_use in self.all_ids and in_use else None
+        return np.array([0, (chosen or self.find(names[0]) or self[0]).id], np.uint8)
+
+    def ids_named(self, names: Iterable[str]) -> np.ndarray:
+        """A uint8 table from k to the id of the k-th name, or to 0 if `find` does not know it."""
+        return np.array([0, *(each.id if each else 0 for each in map(self.find, names))], np.uint8)
 
     def for_detector(self, names: Sequence[str]) -> "ClassList":
         """With a detector's classes added, but for those that were here once and were deleted."""
-        return self.with_names({name: None for name in names if not self._named(name)})
+        new = [name for name in names if tuple(names) != ONE_CLASS and not self._named(name)]
+        return self.with_names(dict.fromkeys(new))
 
     def including(self, other: "ClassList") -> tuple["ClassList", np.ndarray]:
         """With the classes of `other` that this lacks, and a table from its ids to those here.
@@ -197,7 +216,7 @@ class ClassList:
                 table[record.id] = table[meant.id]
             elif meant is not None:
                 classes = classes.with_names({record.name: record.colour})
-                table[record.id] = classes.matching([record.name])[1]
+                table[record.id] = classes.ids_named([record.name])[1]
             else:
                 table[record.id] = 0
         return classes, table
@@ -209,7 +228,7 @@ class ClassList:
 
     def _named(self, name: str) -> LabelClass | None:
         """A class in use comes before a retired one, and a present name before a former one."""
-        key = folded(name)
+        key = folded(plain_name(name))
         records = sorted(self.records, key=lambda record: self.current(record.id) is None)
         names = [(each.name, each) for each in self]
         names += [
@@ -226,8 +245,14 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def plain_name(name: str) -> str:
+    """A name on one line, without spare spaces or control characters."""
+    kept = (" " if unicodedata.category(mark) in ("Cc", "Cs", "Cn") else mark for mark in name)
+    return " ".join("".join(kept).split())
+
+
 def _checked_name(name: str) -> str:
-    name = " ".join(name.split())
+    name = plain_name(name)
     if not 0 < len(name) <= MAX_NAME_LENGTH:
         raise HistoLensError(f"A class needs a name, of at most {MAX_NAME_LENGTH} characters.")
     if folded(name) == folded(NOT_ROI):

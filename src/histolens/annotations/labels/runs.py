@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -65,6 +66,11 @@ class Runs:
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    @cached_property
+    def area(self) -> int:
+        """The number of cells."""
+        return int((self.stops - self.starts).sum())
 
     @property
     def rows(self) -> np.ndarray:

@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 
 from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.labels.classes import folded
 from histolens.annotations.labels.snapshot import Snapshot, covered
-from histolens.annotations.labels.states import TAUGHT, is_in
+from histolens.annotations.labels.states import TAUGHT, is_in, looked_up
 from histolens.annotations.project import mask_folders
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.importing import table_name
@@ -32,7 +33,8 @@ def load_examples(
 ) -> list[Example]:
     """The examples of a project or of a folder of images and masks. Nothing is written to it.
 
-    Each `Example` reads its image and boolean (rows, columns) masks only in `load()`. `on_note`
+    Each `Example` reads its image and (rows, columns) labels only in `load()`. A folder's
+    `classes.csv` names the values of its masks. `on_note`
     is called with each remark on how images and masks were paired, or on work that waits to be
     merged into a project.
 
@@ -56,8 +58,15 @@ def load_examples(
     if on_note is not None:
         for note in found.notes:
             on_note(note)
+    classes = tuple(found.colours)
     return [
-        Example(pair.name, partial(_load_pair, pair), pair.group, pair.magnification)
+        Example(
+            pair.name,
+            partial(_load_pair, pair, classes),
+            pair.group,
+            pair.magnification,
+            classes=classes,
+        )
         for pair in found.pairs
     ]
 
@@ -66,6 +75,7 @@ def project_examples(project: ProjectFolder, progress: Progress = no_progress) -
     """See `Project.examples`. They hold the labels as they are now, whatever is edited later."""
     project.refresh()
     examples, entries = [], project.entries
+    taught, classes = [], project.classes
     for done, entry in enumerate(entries):
         progress(done / len(entries), "Reading the ground truth…")
         labels = project.annotation(entry)
@@ -73,6 +83,11 @@ def project_examples(project: ProjectFolder, progress: Progress = no_progress) -
             labels.snapshot.finished_windows or labels.snapshot.keys_with(TAUGHT)
         ):
             continue
+        taught.append((entry, labels))
+        # After a sync conflict, labels can have a class that the project's list has lost.
+        classes = classes.including(labels.classes)[0]
+    for entry, labels in taught:
+        labels.use_classes(classes)
         load = partial(_load_area, project, entry, labels)
         example = partial(
             Example,
@@ -128,7 +143,11 @@ def _load_area(
     return replace(truth, known=truth.known & ~covered(left_out, window))
 
 
-def _load_pair(pair: mask_folders.MaskPair) -> GroundTruth:
+def _load_pair(pair: mask_folders.MaskPair, classes: tuple[str, ...]) -> GroundTruth:
     slide = open_image(pair.image)
-    roi, ignored = mask_folders.decode_mask(pair.mask, slide.shape, pair.ignore, pair.on_white)
-    return GroundTruth(slide, slide.window(), roi, ~ignored)
+    labels, ignored = pair.decode(slide.shape)
+    keys = [folded(name) for name in classes]
+    numbers = [0, *(keys.index(folded(name)) + 1 for name in pair.colours)]
+    unknown = tuple(number for number in range(len(classes) + 1) if number not in numbers)
+    labels = looked_up(labels.view(np.uint8), np.array(numbers, np.uint8))
+    return GroundTruth(slide, slide.window(), labels, ~ignored, unknown)

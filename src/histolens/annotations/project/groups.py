@@ -9,9 +9,9 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from histolens.annotations.labels.classes import folded
-from histolens.annotations.project.spreadsheets import read_sheets
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
+from histolens.common.spreadsheets import read_sheets
 from histolens.common.wording import counted, listed
 from histolens.slides.readers.formats import IMAGE_SUFFIXES
 

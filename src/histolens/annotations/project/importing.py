@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.labels.classes import ClassList
 from histolens.annotations.labels.replica import Replica
 from histolens.annotations.project.entries import Entry, Status, places_of
 from histolens.annotations.project.groups import read_groups
@@ -18,7 +19,7 @@ from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike, atomic_path, safe_name
 from histolens.common.progress import Progress, no_progress
 from histolens.common.threads import thread_map
-from histolens.common.wording import counted
+from histolens.common.wording import counted, listed
 from histolens.slides import (
     SLIDE_SUFFIXES,
     Slide,
@@ -123,17 +124,30 @@ def add_images(project: ProjectFolder, paths: Iterable[PathLike], progress: Prog
 
 def import_masks(project: ProjectFolder, folder: PathLike, progress: Progress) -> list[str]:
     """See `Project.import_masks`. Labels that an image already has are never replaced."""
+    from histolens.annotations.exchange.outlines import hex_colours
     from histolens.annotations.project import mask_folders as masks
 
     found = masks.pair_masks(folder, progress=progress)
-    notes = list(found.notes)
+    notes, colours = list(found.notes), hex_colours(found.colours)
+
+    def with_classes(classes: ClassList) -> ClassList:
+        is_unused = classes == ClassList() and all(e.status == Status.NEW for e in project.entries)
+        return classes.starting_with(colours) if is_unused else classes.with_names(colours)
+
+    project.edit_classes(with_classes)
+    classes = project.classes
+    if classes != ClassList():
+        names = dict.fromkeys(each.name for each in map(classes.find, colours) if each)
+        notes.append(f"Their classes are: {listed(list(names), 10)}.")
 
     def read(pair: masks.MaskPair) -> tuple[Entry, Annotation]:
         entry = _describe(project, pair.image, pair.name)
-        roi, ignored = masks.decode_mask(pair.mask, entry.shape, pair.ignore, pair.on_white)
+        labels, ignored = pair.decode(entry.shape)
         magnification = pair.magnification or entry.magnification
         entry = entry.changed(group=pair.group, magnification=magnification)
-        return entry, Annotation.from_mask(roi, ignored, source=pair.mask.name)
+        return entry, Annotation.from_mask(
+            labels, ignored, pair.mask.name, tuple(pair.colours), classes
+        )
 
     pairs = list(_each(read, found.pairs, notes, progress))
     _insert(project, [entry for entry, _ in pairs], notes)

@@ -2,30 +2,40 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
 
 from histolens import slides
+from histolens.annotations.exchange.mask_classes import (
+    IGNORED,
+    MASK_FOLDER,
+    MASK_WORD,
+    MaskClasses,
+    class_table_in,
+    stated_classes,
+)
 from histolens.annotations.exchange.mask_files import (
     check_mask_size,
     evident_ignore_value,
 )
 from histolens.annotations.exchange.mask_labels import read_labels
+from histolens.annotations.exchange.outlines import ROI_CLASS, Colour
 from histolens.annotations.project.groups import GroupRow, NoGroupColumnsError, folded, read_groups
-from histolens.annotations.project.spreadsheets import TABLE_SUFFIXES
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress
+from histolens.common.spreadsheets import TABLE_SUFFIXES
 from histolens.common.threads import thread_map
 from histolens.common.wording import counted, listed
 
 _IMAGE_FOLDER = re.compile(r"images?|imgs?", re.IGNORECASE)
-_MASK_WORD = r"masks?|labels?|annotations?|anno|gt|ground[ _-]?truth|seg"
-_MASK_FOLDER = re.compile(_MASK_WORD, re.IGNORECASE)
-_MASK_ENDING = re.compile(rf"[ _.-]({_MASK_WORD})$")
+_MASK_ENDING = re.compile(rf"[ _.-]({MASK_WORD})$")
 _TABLE_STEMS = ("index", "groups")
 
 
@@ -43,6 +53,21 @@ class MaskPair:
     """The value in this mask that says neither ROI nor Not ROI."""
     on_white: bool = False
     """The masks of its folder are drawn on white, so that a plain white one is empty."""
+    classes: MaskClasses | None = None
+    """What its values mean. Without that, all but the background is ROI."""
+
+    @property
+    def colours(self) -> Mapping[str, Colour | None]:
+        """Its classes, in order."""
+        return self.classes.colours if self.classes else {ROI_CLASS: None}
+
+    def decode(self, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """Its labels, where k is the k-th of `colours`, and the ignored pixels."""
+        if self.classes is None:
+            return decode_mask(self.mask, shape, self.ignore, self.on_white)
+        labels = self.classes.decode(self.mask)
+        check_mask_size(self.mask, labels.shape, shape)
+        return labels.clip(0).astype(np.uint8), labels == IGNORED
 
 
 @dataclass(frozen=True)
@@ -52,6 +77,15 @@ class MaskFolder:
     pairs: list[MaskPair]
     notes: list[str]
 
+    @property
+    def colours(self) -> dict[str, Colour | None]:
+        """The classes of all masks, in order."""
+        classes: dict[str, tuple[str, Colour | None]] = {}
+        for pair in self.pairs:
+            for name, colour in pair.colours.items():
+                classes.setdefault(folded(name), (name, colour))
+        return dict(classes.values())
+
 
 def pair_masks(
     folder: PathLike, ignore: int | None = None, progress: Progress = no_progress
@@ -60,6 +94,7 @@ def pair_masks(
 
     Masks are in `masks/` beside `images/`, or next to their images as `NAME_mask.png`. Without an
     `ignore` value, it is 128 in masks of 0, 128 and 255, and 255 in masks of small labels.
+    A `classes.csv` says instead what each value means.
     """
     folder = Path(folder)
     notes: list[str] = []
@@ -70,16 +105,18 @@ def pair_masks(
             f"called “images” and “masks”. {' '.join(notes)}".strip()
         )
     rows = _group_rows(folder, list(matched), notes)
-    masks = list(matched.values())
+    named = _named_classes(folder, list(matched.values()), ignore)
+    masks = [mask for mask in matched.values() if mask not in named]
     surveys = _survey(masks, False, progress)
     grounds = Counter(survey.on_white for survey in surveys)
     on_white = grounds[True] > 0 and grounds[False] == 0
     if on_white:
         notes.append("The masks are drawn on white, which is read as Not ROI.")
         surveys = _survey(masks, True, progress)
-    ignores = [ignore] * len(matched)
+    ignores = [ignore] * len(masks)
     if ignore is None:
         ignores = _ignore_values([survey.values for survey in surveys], notes)
+    ignore_of = dict(zip(masks, ignores, strict=True))
     pairs = [
         MaskPair(
             image.relative_to(folder).as_posix(),
@@ -87,10 +124,11 @@ def pair_masks(
             mask,
             row.group if row else None,
             row.magnification if row else None,
-            value,
+            ignore_of.get(mask),
             on_white,
+            named.get(mask),
         )
-        for (image, mask), row, value in zip(matched.items(), rows, ignores, strict=True)
+        for (image, mask), row in zip(matched.items(), rows, strict=True)
     ]
     return MaskFolder(pairs, notes)
 
@@ -102,10 +140,29 @@ def decode_mask(
 
     Every label but the background is ROI, except `ignore` and negative labels.
     """
+    stated_classes(Path(path))  # A damaged list of classes is an error, never one class.
     labels = read_labels(path, on_white).labels
     check_mask_size(path, labels.shape, shape)
     ignored = labels < 0 if ignore is None else (labels < 0) | (labels == ignore)
     return (labels > 0) & ~ignored, ignored
+
+
+def _named_classes(
+    folder: Path, masks: Sequence[Path], ignore: int | None
+) -> dict[Path, MaskClasses]:
+    """The classes of each mask that has any: its own, or those of the nearest table."""
+    tables = cache(class_table_in)
+    found = {}
+    for mask in masks:
+        stated = None
+        # `MaskPair.decode` reports a bad file, so that it fails alone.
+        with suppress(HistoLensError):
+            stated = stated_classes(mask)
+        places = (place for place in mask.parents if place.is_relative_to(folder))
+        if classes := stated or next(filter(None, map(tables, places)), None):
+            names = {**classes.names, **({} if ignore is None else {ignore: "ignore"})}
+            found[mask] = replace(classes, names=names)
+    return found
 
 
 def _match(folder: Path, notes: list[str]) -> dict[Path, Path]:
@@ -115,11 +172,11 @@ def _match(folder: Path, notes: list[str]) -> dict[Path, Path]:
     for path, relative in slides.find_images([folder]):
         *parents, name = map(folded, relative.parts)
         places = [
-            p for p in parents if not (_IMAGE_FOLDER.fullmatch(p) or _MASK_FOLDER.fullmatch(p))
+            p for p in parents if not (_IMAGE_FOLDER.fullmatch(p) or MASK_FOLDER.fullmatch(p))
         ]
         key = PurePosixPath(*places, _without_suffix(name))
         beside = places == parents and _MASK_ENDING.search(key.name)
-        if beside or any(map(_MASK_FOLDER.fullmatch, parents)):
+        if beside or any(map(MASK_FOLDER.fullmatch, parents)):
             masks.append((key, path))
         else:
             images[key].append(path)

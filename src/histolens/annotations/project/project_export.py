@@ -36,7 +36,7 @@ def export_project(project: Project, parent: Path, progress: Progress = no_progr
     folder = new_folder(parent, f"{project.folder.name} ROIs")
     stems = [safe_name(str(PurePosixPath(entry.name).with_suffix(""))) for entry in entries]
     uses = Counter(stem.casefold() for stem in stems)
-    unfinished, failures = [], []
+    unfinished, unsettled, failures = [], [], []
     for done, (entry, stem) in enumerate(zip(entries, stems, strict=True)):
         progress(done / len(entries), f"Exporting {entry.name}…")
         name = stem if uses[stem.casefold()] == 1 else f"{safe_name(entry.name)} {entry.id[:8]}"
@@ -49,8 +49,13 @@ def export_project(project: Project, parent: Path, progress: Progress = no_progr
             failures.append(f"{entry.name} was left out. {error}")
         else:
             unfinished += [] if labels.is_finished else [entry.name]
+            unsettled += [entry.name] if labels.unknown_classes() else []
     saved = counted(len(entries) - len(failures), "image")
     notes = [f"Saved the ROIs of {saved} in the folder “{folder.name}”."]
     if unfinished:
         notes.append(f"Not yet saved as ground truth: {listed(unfinished)}.")
+    if unsettled:
+        notes.append(
+            f"Finished before a class was added, so they may lack it: {listed(unsettled)}."
+        )
     return notes + failures

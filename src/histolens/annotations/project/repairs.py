@@ -186,7 +186,8 @@ def _copies_of_list(project: ProjectFolder) -> Iterator[Repair]:
 
 
 def _copy_of_list(project: ProjectFolder, path: Path) -> Iterator[Repair]:
-    images = Index.load(path).images
+    copy = Index.load(path)
+    images = copy.images
 
     def changes(entry: Entry) -> dict[str, object]:
         """The values that were typed in the copy and are not in the list."""
@@ -209,12 +210,15 @@ def _copy_of_list(project: ProjectFolder, path: Path) -> Iterator[Repair]:
             if kind == versions.MERGED_IN:
                 keep(project.folder / INDEX, versions.BEFORE_MERGING)
                 project.edit_entries(merge)
+                project.edit_classes(lambda classes: classes.including(copy.classes)[0])
             path.unlink()
 
     new = [entry.name for entry in images if not project.find(entry.id)]
     changed = [entry.name for entry in images if project.find(entry.id) and changes(entry)]
     parts = [f"{counted(len(new), 'more image')} ({listed(new, 3)})"] if new else []
     parts += [f"another group or scale for {listed(changed, 3)}"] if changed else []
+    more = project.classes.including(copy.classes)[0].names[len(project.classes) :]
+    parts += [f"more classes ({listed(more, 3)})"] if more else []
     if parts:
         text = f"A conflicted copy of the project's list has {' and '.join(parts)}."
         accept, set_aside = partial(close, versions.MERGED_IN), partial(close, versions.SET_ASIDE)

@@ -16,6 +16,7 @@ from histolens.annotations.project.entries import Entry, Status
 from histolens.annotations.project.project_folder import LostLabelsError, ProjectFolder
 from histolens.common.errors import DamagedFileError, HistoLensError
 from histolens.common.files import write_bytes
+from histolens.common.progress import Progress, no_progress
 from histolens.common.stored import MAX_STORED_BYTES
 
 SECONDS_BETWEEN_VERSIONS = 300
@@ -157,6 +158,23 @@ def restore_last_good(project: ProjectFolder, entry: Entry) -> None:
             store.path.unlink(missing_ok=True)
         labels = good[1].annotation if good else store.replica.annotation
         project.update({entry.id: summary_of(labels)})
+
+
+def settle_everywhere(
+    project: ProjectFolder, class_id: int, progress: Progress = no_progress
+) -> int:
+    """State that every finished area shows all there is of a class. Returns how many changed."""
+    project.refresh()
+    entries, count = [entry for entry in project.entries if entry.status != Status.NEW], 0
+    for done, entry in enumerate(entries):
+        progress(done / len(entries), "Confirming the class…")
+        labels = Annotation(entry.shape)
+        store = LabelStore(project, entry, Replica(labels))
+        store.pull()
+        if any(each.id == class_id for each in labels.unknown_classes()):
+            count += labels.settle([class_id])
+            store.push()
+    return count
 
 
 def summary_of(annotation: Annotation) -> dict[str, object]:

@@ -67,6 +67,22 @@ def open_mask_image(path: PathLike) -> MaskImage:
         return MaskImage(labels, palette, samples.dtype == np.uint8 and labels.dtype != np.uint8)
 
 
+def read_description(path: PathLike) -> str:
+    """The description that a PNG or TIFF file carries, if any. No pixels are read."""
+    import tifffile
+
+    source = Path(path)
+    start = first_bytes(source)
+    with checks.decoding(source.name):
+        if is_tiff(start):
+            with tifffile.TiffFile(source) as tiff:
+                return tiff.pages.first.description
+        if kind := picture_kind(start):
+            with read_header(source, kind) as picture:
+                return str(picture.info.get("Description", ""))
+    return ""
+
+
 def _palette(picture: "Image") -> np.ndarray:
     swatches = picture.crop((0, 0, 256, 1))
     swatches.frombytes(bytes(range(256)))
