@@ -13,6 +13,7 @@ nav:
       - guide/normalize.md
       - guide/detect.md
       - guide/annotate.md
+      - guide/study.md
       - guide/exchange.md
       - guide/slides.md
       - guide/batch.md

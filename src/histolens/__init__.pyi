@@ -1,5 +1,6 @@
 from .annotations import Annotation as Annotation
 from .annotations import Project as Project
+from .annotations import measure_project as measure_project
 from .annotations import read_annotations as read_annotations
 from .annotations import write_annotations as write_annotations
 from .common.errors import Cancelled as Cancelled

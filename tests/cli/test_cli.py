@@ -145,11 +145,15 @@ def test_a_project_is_trained_and_then_detects_with_its_detector(truth, tmp_path
     project = hl.Project.create(tmp_path / "project")
     project.import_masks(truth)
     assert run("train project") == 0
+    hl.write_image(tmp_path / "new.png", pixels(truth / "images" / "0.png")[::-1])
+    project.add([tmp_path / "new.png"])
     assert run("detect project --out out") == 0
     detector = hl.Project.open(tmp_path / "project").detector()
     assert detector.is_trained
-    expected = detector.detect(truth / "images" / "0.png").mask
-    np.testing.assert_array_equal(pixels(tmp_path / "out" / "0_rois.png") > 0, expected)
+    expected = detector.detect(tmp_path / "new.png").mask
+    np.testing.assert_array_equal(pixels(tmp_path / "out" / "new_rois.png") > 0, expected)
+    finished = project.annotation(project.entries[0]).to_mask()
+    np.testing.assert_array_equal(pixels(tmp_path / "out" / "0_rois.png") > 0, finished)
 
 
 def test_files_go_to_the_viewer(monkeypatch):

@@ -7,8 +7,10 @@ from .labels.classes import LabelClass as LabelClass
 from .labels.label_files import load_labels as load_labels
 from .labels.states import State as State
 from .measure.measurements import measure_rois as measure_rois
+from .measure.project_results import measure_project as measure_project
 from .project.ground_truth import load_examples as load_examples
 from .project.groups import read_groups as read_groups
 from .project.project import Project as Project
 from .project.project_export import export_project as export_project
 from .project.project_folder import is_project as is_project
+from .study.proposing import detect_on_all as detect_on_all

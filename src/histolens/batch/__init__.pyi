@@ -5,6 +5,7 @@ from .recipe import Recipe as Recipe
 from .recipe import TunedImage as TunedImage
 from .reports.methods import methods_paragraph as methods_paragraph
 from .reports.methods import replay_command as replay_command
+from .reports.study_report import write_results as write_results
 from .suggestion import fit_reference_in_worker as fit_reference_in_worker
 from .suggestion import suggest_reference as suggest_reference
 from .summary import Summary as Summary

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from histolens.batch.batch_parameters import DEFAULT_MEMORY_GB, MEMORY, Task
@@ -77,6 +77,8 @@ def run_batch(
             else:
                 run.here(memory_gb, stage(progress, fitting, 1))
         finally:
+            pairs = zip(run.outcomes, found.sources, strict=True)
+            run.outcomes = [replace(outcome, patient=source.group) for outcome, source in pairs]
             table, page = write_reports(task, recipe, run.outcomes, notes, folder, run.recipe_path)
     return Summary(run.outcomes, notes, table, page)
 
@@ -132,6 +134,7 @@ class _Run:
             task=self.task,
             path=source.path,
             pixel_size_um=source.pixel_size_um,
+            member=source.member if self.task == "detect" else None,
             out=self.folder.path,
             recipe_path=self.recipe_path,
             earlier=self._entries[index],

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from histolens.batch.batch_parameters import Task
+from histolens.batch.corrections import Corrections
 from histolens.batch.outputs.folder import staged_path
 from histolens.batch.outputs.record import ImageFacts, OutputRecord
 from histolens.batch.previews import Thumbnail
@@ -28,6 +29,8 @@ class Job:
     task: Task
     path: Path
     pixel_size_um: float | None
+    member: tuple[Path, str] | None
+    """The project whose labels are honoured, and the image's id there."""
     out: Path
     recipe_path: Path
     earlier: OutputRecord
@@ -88,6 +91,8 @@ def _run(job: Job) -> Fresh | OutputRecord:
     tuned = recipe.tuned if recipe.tuned and recipe.tuned.content == mark else None
     typed = (tuned and tuned.pixel_size_um) or job.pixel_size_um
     own = [value.model_dump_json() for value in (tuned, job.shared_model) if value]
+    corrections = Corrections.of(*job.member, content) if job.member else None
+    own += [corrections.key] if corrections else []
     treatment = short_hash(treatment, str(typed), *own)
     unchanged = (earlier.content, earlier.treatment) == (content, treatment)
     if unchanged and len(earlier.untouched_outputs(job.out)) == len(earlier.outputs):
@@ -104,7 +109,9 @@ def _run(job: Job) -> Fresh | OutputRecord:
         slide.pixel_size_um = typed or slide.pixel_size_um or recipe.pixel_size_um
         settings = tuned.stains if tuned else recipe.stains
         preview = Thumbnail(slide)
-        work = Work(slide, settings, job.shared_model, recipe, preview, output, progress)
+        work = Work(
+            slide, settings, job.shared_model, recipe, preview, output, progress, corrections
+        )
         findings, picture = RUN[job.task](work)
     outputs = {ending: fingerprint(staged_path(job.stem, ending)) for ending in endings}
     findings = _completed(findings, preview)

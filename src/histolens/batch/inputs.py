@@ -34,6 +34,8 @@ class BatchInput:
     group: str | None = None
     pixel_size_um: float | None = None
     """What a project says, which may have been typed in."""
+    member: tuple[Path, str] | None = None
+    """The folder of its project, and its id there."""
 
     @property
     def file(self) -> Path:
@@ -85,7 +87,10 @@ def find_inputs(
             for source in _sources_in(root, notes, pool):
                 named = replace(source, name=prefix + source.name)
                 file, scene = split_scene(source.path)
-                unique.setdefault(scene_path(os.path.realpath(file), scene), named)
+                key = scene_path(os.path.realpath(file), scene)
+                # An image that is also named outside its project keeps its corrections.
+                if key not in unique or (named.member and not unique[key].member):
+                    unique[key] = named
     made = _earlier_outputs(list(unique.values()), folders, out, task)
     sources = _with_distinct_names([each for each in unique.values() if each.path not in made])
     left_out = f"Left out {counted(len(unique) - len(sources), 'output')} of earlier runs."
@@ -120,7 +125,8 @@ def _sources_in(root: Path, notes: list[str], pool: ProcessPool) -> Iterator[Bat
             name, places = Path(entry.name).name, project.places(entry)
             path = next(filter(os.path.isfile, places), places[0] if places else root / name)
             path = scene_path(_absolute(path), entry.scene)
-            yield BatchInput(path, name or path.name, entry.group, entry.pixel_size_um)
+            member = project.folder, entry.id
+            yield BatchInput(path, name or path.name, entry.group, entry.pixel_size_um, member)
     else:
         found = search_folders([root], partial(_series_of, pool))
         notes += found.notes

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from histolens.annotations.labels.annotation import Annotation
 from histolens.batch.outputs.record import Colour
 from histolens.slides import Slide, TileOperation
 from histolens.tissue import Kind, map_tissue
@@ -32,13 +33,14 @@ class Thumbnail:
         """The thumbnail as `operation` leaves it."""
         return np.ascontiguousarray(self._slide.apply(operation, self._window))
 
-    def outlined(self, mask: np.ndarray) -> np.ndarray:
-        """The thumbnail with the borders of a mask of any size, and paler outside it."""
-        size = self.original.shape[1::-1]
-        inside = cv2.resize(mask.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
+    def outlined(self, labels: Annotation) -> np.ndarray:
+        """The thumbnail with the borders of each class, and paler outside them."""
+        inside = labels.labels(self._window)
         picture = np.where(inside[..., None], self.original, self.original // 2 + 128)
-        inner = cv2.erode(inside, None, borderValue=0)
-        picture[inside > inner] = _OUTLINE
+        for number, kind in enumerate(labels.classes, 1):
+            own = (inside == number).view(np.uint8)
+            colour = _OUTLINE if len(labels.classes) == 1 else list(bytes.fromhex(kind.colour[1:]))
+            picture[own > cv2.erode(own, None, borderValue=0)] = colour
         return picture
 
     def tissue_colour(self, picture: np.ndarray) -> Colour | None:

@@ -21,6 +21,8 @@ class Outcome:
     """Why there is no entry."""
     skipped: bool = False
     """Its outputs were already there, from the same input and settings."""
+    patient: str | None = None
+    """Its group in its project, or in a table of groups."""
 
     @property
     def status(self) -> Status:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from histolens import annotations, rois
-from histolens.annotations.pen_rois import NO_OUTLINE, PenRois, pen_rois
+from histolens import annotations
+from histolens.annotations.measure.class_figures import measure_classes
 from histolens.batch.batch_parameters import Task
+from histolens.batch.corrections import Corrections, Marked, mark_rois
 from histolens.batch.outputs.record import ImageFacts
 from histolens.batch.previews import Thumbnail
 from histolens.batch.recipe import Recipe
@@ -37,6 +38,7 @@ class Work:
     output: Callable[[str], Path]
     """Where to write the output with a given ending, such as "_eosin.png"."""
     progress: Progress
+    corrections: Corrections | None = None
 
     def fit(self) -> StainModel:
         """The model of the image's group, or its own if it has none or is stained otherwise."""
@@ -112,31 +114,17 @@ def _detect(work: Work) -> tuple[ImageFacts, np.ndarray]:
     slide, settings = work.slide, work.settings
     if isinstance(settings.stains, str) and other_staining(slide, settings.stains):
         settings = StainSettings()
-    found: PenRois | rois.Detection
-    if work.recipe.from_pen:
-        found, doubt = pen_rois(slide), 0.0
-        warnings: tuple[str, ...] = () if found.mask.any() else (NO_OUTLINE,)
-    else:
-        detector = work.recipe.detector or rois.Detector.builtin()
-        found = detector.detect(slide, progress=stage(work.progress, 0, 0.9), stains=settings)
-        warnings, doubt = tuple(found.warnings), float(found.small.uncertainty.mean())
+    marked = mark_rois(slide, work.recipe, settings, work.corrections, stage(work.progress, 0, 0.9))
     # A slide's mask is on a coarser grid, which only the outlines can state.
     endings = ("_rois.png", "_rois.geojson") if slide.is_field else ("_rois.geojson",)
     for ending in endings:
         annotations.write_annotations(
             work.output(ending),
-            found,
+            marked.written,
             pixel_size_um=slide.pixel_size_um,
             progress=stage(work.progress, 0.9, 1),
         )
-    marked = np.count_nonzero(found.mask)
-    area = marked * found.window.downsample**2
-    figures = _tissue(work) | {
-        "roi_fraction": marked / found.mask.size,
-        "roi_area_px": area,
-    }
-    if slide.pixel_size_um:
-        figures["roi_area_um2"] = area * slide.pixel_size_um**2
+    warnings = marked.warnings
     staining = settings.stain_set.name
     if map_tissue(slide).is_photograph:
         staining, warnings = "", (NOT_A_SECTION,)
@@ -144,8 +132,32 @@ def _detect(work: Work) -> tuple[ImageFacts, np.ndarray]:
         staining = recognise_staining(slide) or ""
     if not warnings and not work.preview.has_tissue:
         warnings = ("Little or no stained tissue was found.",)
-    findings = ImageFacts(staining=staining, warnings=warnings, figures=figures, doubt=doubt)
-    return findings, work.preview.beside(work.preview.outlined(found.mask))
+    findings = ImageFacts(
+        staining=staining,
+        labels=marked.basis,
+        warnings=warnings,
+        figures=_tissue(work) | _area_figures(slide, marked),
+        doubt=marked.doubt,
+    )
+    return findings, work.preview.beside(work.preview.outlined(marked.labels))
+
+
+def _area_figures(slide: Slide, marked: Marked) -> dict[str, float]:
+    measured = measure_classes(slide, marked.labels, stains=False)
+    classes, tissue = measured.classes, measured.tissue_px
+    area = sum(each.area_px + each.outside_tissue_px for each in classes.values())
+    figures = {"roi_fraction": min(area / slide.window().size, 1), "roi_area_px": area}
+    if slide.pixel_size_um:
+        figures["roi_area_um2"] = area * slide.pixel_size_um**2
+    figures["tissue_px"] = tissue
+    if tissue:
+        figures["percent_of_tissue"] = 100 * sum(c.area_px for c in classes.values()) / tissue
+    for kind in marked.known(classes) if len(marked.labels.classes) > 1 else ():
+        own = classes[kind.id].area_px if kind.id in classes else 0
+        figures[f"class_{kind.name}_area_px"] = own
+        if tissue:
+            figures[f"class_{kind.name}_percent_of_tissue"] = 100 * own / tissue
+    return figures
 
 
 RUN: dict[Task, Callable[[Work], tuple[ImageFacts, np.ndarray]]] = {

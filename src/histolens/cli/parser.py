@@ -201,6 +201,13 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", type=Path, default=Path("evaluation"), help=meaning)
 
 
+def _measure(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(handler="measuring.measure")
+    parser.add_argument("folder", metavar="PROJECT", type=Path, help="A project's folder.")
+    meaning = "Folder for images.csv, patients.csv, results.xlsx and results.html."
+    parser.add_argument("--out", metavar="DIR", type=Path, required=True, help=meaning)
+
+
 def _repair(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(handler="learning.repair")
     add, answer = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
@@ -222,5 +229,6 @@ COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "detect": ("Find ROIs, and write them as masks and QuPath GeoJSON.", _detect),
     "train": ("Train a detector on ground truth.", _train),
     "evaluate": ("Measure by cross-validation how well a detector can be trained.", _evaluate),
+    "measure": ("Tabulate the classes of a project, by image and by patient.", _measure),
     "repair": ("List a project's lost files and conflicted copies, or put them right.", _repair),
 }

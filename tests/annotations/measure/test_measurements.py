@@ -109,7 +109,7 @@ def test_the_csv_has_every_value_and_keeps_the_name_as_text(tmp_path, image, mod
     table.write_csv(tmp_path / "table.csv")
     with (tmp_path / "table.csv").open(encoding="utf-8-sig", newline="") as file:
         header, *rows = csv.reader(file)
-    assert header == ["Image", *table.columns]
+    assert header == ["Image", *table.columns, "Class"]
     assert rows[0][:2] == ["'=1+1", "1"]
-    written = [[float(cell or "nan") for cell in row[1:]] for row in rows]
+    written = [[float(cell or "nan") for cell in row[1:-1]] for row in rows]
     np.testing.assert_allclose(written, table.values)

@@ -192,6 +192,19 @@ class Snapshot:
         return rows, columns
 
 
+def differ_in_work(first: Snapshot, second: Snapshot) -> bool:
+    """Whether two snapshots differ in more than their proposals."""
+
+    def work(tile: Tile) -> np.ndarray:
+        cells = tile.cells()
+        return np.array([cells.states, cells.classes]) * (authority(cells.states) > 0)
+
+    return first.areas != second.areas or any(
+        not np.array_equal(work(first.tile(key)), work(second.tile(key)))
+        for key in first.differing_keys(second)
+    )
+
+
 def covered(windows: Iterable[Window], window: Window) -> np.ndarray:
     """Which cells of `window` lie in any of `windows`."""
     inside = np.zeros(window.shape, bool)

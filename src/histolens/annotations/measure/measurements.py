@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from histolens.annotations.exchange.roi_grid import Rois
+from histolens.annotations.exchange.roi_grid import Rois, is_detection
+from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.runs import ranges
 from histolens.annotations.measure.measure_parameters import (
     DEFAULT_POSITIVE_THRESHOLD,
@@ -20,7 +23,8 @@ from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.tables import write_csv
 from histolens.common.threads import thread_map
 from histolens.rois.map_grids import regrid
-from histolens.slides import ImageLike, Window, open_image
+from histolens.rois.roi_parameters import ONE_CLASS
+from histolens.slides import ImageLike, Slide, Window, open_image
 from histolens.stains import StainModel, fit_stains
 from histolens.stains.stain_parameters import AUTOMATIC
 from histolens.tissue.artefacts import NOT_CLEAN, find_artefacts
@@ -33,7 +37,7 @@ _TILE = 1024
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
-    """A table with a row for each ROI, from the top left."""
+    """A table with a row for each ROI, class by class and from the top left."""
 
     image: str
     stains: tuple[str, ...]
@@ -42,6 +46,8 @@ class Measurements:
     """(ROIs, columns). NaN where there is nothing to measure."""
     boxes: np.ndarray
     """The top, left, bottom and right of each ROI, in full-resolution pixels."""
+    classes: tuple[str, ...]
+    """The class of each ROI."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -52,8 +58,9 @@ class Measurements:
 
     def write_csv(self, path: PathLike) -> None:
         """Write the table, with the image's name in each row so that tables can be pooled."""
-        rows = ((self.image, *row.tolist()) for row in self.values)
-        write_csv(path, ("Image", *self.columns), rows)
+        named = zip(self.values, self.classes, strict=True)
+        rows = ((self.image, *row.tolist(), name) for row, name in named)
+        write_csv(path, ("Image", *self.columns, "Class"), rows)
 
 
 def measure_rois(
@@ -65,7 +72,7 @@ def measure_rois(
     threshold: float = DEFAULT_POSITIVE_THRESHOLD,
     progress: Progress = no_progress,
 ) -> Measurements:
-    """Measure the area, position and stains of each connected ROI, at full resolution.
+    """Measure the area, position and stains of each class's connected ROIs, at full resolution.
 
     `rois` is a boolean mask with the (rows, columns) of `image`, an `Annotation` or a
     `Detection`. Areas are in µm², or in pixels if the pixel size is unknown. Concentrations are
@@ -92,16 +99,58 @@ def measure_rois(
             f"The ROIs are for an image of {shape[1]} × {shape[0]} pixels, but {slide.name} has "
             f"{slide.shape[1]} × {slide.shape[0]}."
         )
+    model = model or fit_stains(slide, AUTOMATIC)
+    by_class = dict(_by_class(rois, source))
+    parts, names = [], []
+    for done, (name, own) in enumerate(by_class.items()):
+        step = stage(progress, done / len(by_class), (done + 1) / len(by_class))
+        parts.append(_measure(slide, own, model, detection, threshold, step))
+        names += [name] * len(parts[-1][1])
+    tables, boxes = zip(*parts, strict=True)
+    values = np.vstack([np.column_stack(list(table.values())) for table in tables])
+    values = np.column_stack([np.arange(1, len(values) + 1), values])
+    columns = ("ROI", *tables[0])
+    return Measurements(slide.name, model.names, columns, values, np.vstack(boxes), tuple(names))
+
+
+def _by_class(rois: Any, source: Rois) -> Iterator[tuple[str, Rois]]:
+    """The name and the ROIs of each class."""
+    if isinstance(rois, Annotation):
+        rois = rois.copy()
+        names = rois.classes.names
+    elif is_detection(rois) and hasattr(rois, "classes"):
+        names = rois.classes
+    else:
+        yield ONE_CLASS[0], source
+        return
+
+    def read(number: int, band: Window) -> np.ndarray:
+        if isinstance(rois, Annotation):
+            return rois.labels(band) == number
+        return rois.labels[band.slices_in(rois.window)] == number
+
+    for number, name in enumerate(names, 1):
+        yield name, replace(source, read=partial(read, number))
+
+
+def _measure(
+    slide: Slide,
+    source: Rois,
+    model: StainModel,
+    detection: Detection | None,
+    threshold: float,
+    progress: Progress,
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The columns and the boxes of the ROIs of one class."""
     runs, downsample = source.runs(stage(progress, 0, 0.05)), source.downsample
     count, roi_of_run = runs.components(diagonal=True)
-    model = model or fit_stains(slide, AUTOMATIC)
     separation, artefacts = model.separation(), find_artefacts(slide)
     stains = len(model.names)
 
     def pixels_under(top: Any, left: Any, bottom: Any, right: Any) -> np.ndarray:
         """The edges of the pixels whose centres lie within these edges of cells."""
         edges = np.ceil(np.array([top, left, bottom, right]).T * downsample - 0.5)
-        return np.minimum(edges.astype(np.int32), shape * 2).T
+        return np.minimum(edges.astype(np.int32), slide.shape * 2).T
 
     (left, right), rows = runs.columns, runs.rows
     strips = pixels_under(rows, left, rows + 1, right)
@@ -133,7 +182,7 @@ def measure_rois(
 
     pixels, centres, boxes = _geometry(strips, roi_of_run, count)
     size, clean = slide.pixel_size_um, totals[:, 2 * stains]
-    table: dict[str, np.ndarray] = {"ROI": np.arange(1, count + 1)}
+    table: dict[str, np.ndarray] = {}
     table["Area (µm²)" if size else "Area (pixels)"] = pixels * (size or 1) ** 2
     with np.errstate(invalid="ignore"):
         table["Mean saliency (0–1)"] = totals[:, -2] / totals[:, -1]
@@ -141,8 +190,7 @@ def measure_rois(
             table[f"{name} mean (OD)"] = totals[:, index] / clean
             table[f"{name} above {threshold:g} OD (fraction)"] = totals[:, stains + index] / clean
     table["Centre x (pixels)"], table["Centre y (pixels)"] = centres
-    values = np.column_stack(list(table.values()))
-    return Measurements(slide.name, model.names, tuple(table), values, boxes)
+    return table, boxes
 
 
 def _cuts(strips: np.ndarray, tile: Window) -> tuple[np.ndarray, np.ndarray]:

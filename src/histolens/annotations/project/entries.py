@@ -22,6 +22,18 @@ class Status(StrEnum):
     FINISHED = "finished"
 
 
+class ProposalRecord(Frozen):
+    """That a whole image was detected, which its labels alone cannot show."""
+
+    detector: str
+    """Its identity."""
+    classes: tuple[int, ...]
+    """The ids of the classes that it looked for."""
+    uncertainty: float = Field(ge=0, le=1)
+    """The mean over the tissue."""
+    is_empty: bool
+
+
 class Entry(Frozen):
     """One image of a project."""
 
@@ -39,6 +51,12 @@ class Entry(Frozen):
     pixel_size_um: PositiveFloat | None = None
     status: Status = Status.NEW
     annotator: str = ""
+    proposal: ProposalRecord | None = None
+
+    @property
+    def uncertainty(self) -> float | None:
+        """That of the proposal, from 0 to 1, if the image has been detected."""
+        return self.proposal.uncertainty if self.proposal else None
 
     def changed(self, **values: object) -> "Entry":
         """A validated copy with other values."""

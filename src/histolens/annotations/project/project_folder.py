@@ -1,5 +1,6 @@
 """A folder that holds a list of images, their labels, and the detector trained on them."""
 
+import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -180,6 +181,12 @@ class ProjectFolder:
     def labels_path(self, image_id: str) -> Path:
         """The file of an image's labels, which may not exist yet."""
         return self.folder / "labels" / f"{image_id}.json"
+
+    def labels_hash(self, entry: Entry) -> str:
+        """Changes whenever an image's labels are saved. It is empty if they cannot be read."""
+        with suppress(OSError):
+            return hashlib.sha256(self.labels_path(entry.id).read_bytes()).hexdigest()
+        return ""
 
     def versions_folder(self, image_id: str) -> Path:
         """Where earlier versions of an image's labels are."""

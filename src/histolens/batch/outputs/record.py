@@ -26,6 +26,8 @@ class ImageFacts(Frozen):
 
     staining: str = ""
     """The stain set that it was taken to have."""
+    labels: str = ""
+    """For an image of a project, what its ROIs rest on, such as "corrected"."""
     warnings: tuple[str, ...] = ()
     figures: dict[str, float] = Field(default_factory=dict)
     """By their columns in report.csv."""

@@ -47,6 +47,7 @@ def write_reports(
     problems = [outcome for outcome in ranked if outcome.status != "ok"]
     finished = [(outcome, outcome.entry) for outcome in ranked if outcome.entry]
     stainings = [entry.findings.staining for _, entry in finished]
+    bases = [entry.findings.labels for _, entry in finished]
     preview = recipe.reference.preview if recipe.reference else None
     page = render_page(
         "histolens.batch.reports",
@@ -61,7 +62,7 @@ def write_reports(
         finished_count=len(finished),
         plot=plot_colours([(outcome.file, entry.findings) for outcome, entry in finished]),
         reference=preview and (preview.name, picture_uri(preview.thumbnail)),
-        methods=methods_paragraph(task, recipe, stainings).split("\n"),
+        methods=methods_paragraph(task, recipe, stainings, bases).split("\n"),
         recipe=recipe_path.relative_to(folder.path).as_posix(),
     )
     write_bytes(staged_path(stem, ".html"), page.encode(errors="replace"), durable=False)
@@ -87,6 +88,7 @@ def _write_table(path: Path, outcomes: list[Outcome]) -> None:
     figures = [outcome.entry.findings.figures if outcome.entry else {} for outcome in outcomes]
     columns = list(dict.fromkeys(name for each in figures for name in each))
     others = max(len(outcome.outputs) for outcome in outcomes) - 1
+    of_project = any(each.entry and each.entry.findings.labels for each in outcomes)
 
     def rows() -> Iterator[list[object]]:
         for outcome, known in zip(outcomes, figures, strict=True):
@@ -100,7 +102,9 @@ def _write_table(path: Path, outcomes: list[Outcome]) -> None:
                 *map(known.get, columns),
                 *rest,
                 outcome.entry and outcome.entry.findings.staining,
+                *([outcome.patient, outcome.entry and outcome.entry.findings.labels] * of_project),
             ]
 
     further = [f"output_{number + 2}" for number in range(others)]
-    write_csv(path, ["file", "status", "output", "message", *columns, *further, "staining"], rows())
+    last = ["staining", *["patient", "labels"] * of_project]
+    write_csv(path, ["file", "status", "output", "message", *columns, *further, *last], rows())

@@ -3,11 +3,15 @@
 import os
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
+from histolens.annotations.measure.results import Results
+from histolens.annotations.study.basis import Basis
 from histolens.batch.batch_parameters import Sharing, Task
 from histolens.batch.recipe import Recipe, installed_versions
+from histolens.common.wording import counted
 from histolens.rois import Detector
 from histolens.rois.features.model_folders import short_name
 from histolens.stains import StainModel, StainSettings
@@ -50,6 +54,12 @@ _TISSUE_MAP = (
     "Tissue was told from glass by its optical density, and from ink and folds by a small "
     "convolutional network. Ink, folds and unscanned areas were {}."
 )
+_BASES = {
+    Basis.FINISHED: "drawn or reviewed by the user",
+    Basis.REVIEWED_AREAS: "measured only within the areas that the user had reviewed",
+    Basis.CORRECTED: "proposed automatically and corrected by the user",
+    Basis.PROPOSED: "proposed automatically without review",
+}
 _FEATURES = {
     "published": "",
     "standard": ", extended with a learned map of stain, texture and context features",
@@ -57,10 +67,13 @@ _FEATURES = {
 }
 
 
-def methods_paragraph(task: Task, recipe: Recipe, stainings: Iterable[str] = ()) -> str:
+def methods_paragraph(
+    task: Task, recipe: Recipe, stainings: Iterable[str] = (), bases: Iterable[str] = ()
+) -> str:
     """A methods paragraph with every parameter, followed by one line for each work cited.
 
-    `stainings` has that of each image of a finished run, to be counted in the text.
+    `stainings` has that of each image of a finished run, to be counted in the text. `bases`
+    has what the labels of each image of a project rest on, such as "corrected".
 
     >>> "Hidalgo-Gavira" in methods_paragraph("separate", Recipe())
     True
@@ -81,6 +94,7 @@ def methods_paragraph(task: Task, recipe: Recipe, stainings: Iterable[str] = ())
         else:
             sentences += _detection(recipe.detector or Detector.builtin())
             sentences += _fixed_colours(recipe.stains)
+        sentences.append(_label_sources(Counter(bases)))
         if recipe.pixel_size_um:
             sentences.append(f"Unknown pixel sizes were taken as {recipe.pixel_size_um:g} µm.")
     else:
@@ -99,7 +113,59 @@ def methods_paragraph(task: Task, recipe: Recipe, stainings: Iterable[str] = ())
             f"scaled by bounded gains that match {_matched(reference)}. Ink and unscanned areas "
             f"were not recoloured. The reference's stain vectors were: {vectors}."
         )
-    paragraph = " ".join(sentences).replace("\n", " ")
+    return _with_citations(sentences)
+
+
+def study_methods(results: Results, detector: Detector | None) -> str:
+    """The same as `methods_paragraph`, for a project's results and its trained `detector`."""
+    bases = Counter(result.basis for _, result in results.measured)
+    left_out = sum(count for basis, count in bases.items() if not basis.is_pooled)
+    sentences = [
+        f"We measured {counted(len(results.measured) - left_out, 'image')} with HistoLens "
+        f"{installed_versions()['HistoLens']}.",
+        f"The classes were: {', '.join(each.name for each in results.classes)}.",
+        _label_sources(bases),
+        f"Another {left_out:,} had no complete labels and were left out." if left_out else "",
+    ]
+    used = Counter(
+        result.detector
+        for _, result in results.measured
+        if result.basis in (Basis.PROPOSED, Basis.CORRECTED)
+    )
+    for known in filter(None, (detector, Detector.builtin())):
+        if used.pop(known.identity, 0):
+            sentences += _detection(known)
+    sentences += [
+        f"The proposals in {counted(count, 'image')} came from "
+        + (f"a detector with other settings or training ({name})." if name else "another source.")
+        for name, count in used.items()
+    ]
+    sentences += [
+        _TISSUE_MAP.format("left out of all areas, as was glass"),
+        "The share of a class was its area on tissue divided by the area of the tissue.",
+    ]
+    if results.by_patient:
+        sentences.append(
+            "For each patient, both areas were summed over the images in which the class had been "
+            "looked for: in mm², or in pixels if no pixel size was known."
+        )
+    if results.stains:
+        sentences.append(
+            f"Stains were separated in each image by {_ESTIMATES['bayes']}. Their mean optical "
+            "densities were taken over each class at full resolution, on whole slides in a "
+            "systematic sample of patches."
+        )
+    return _with_citations(sentences)
+
+
+def _label_sources(bases: Mapping[Any, int]) -> str:
+    counts = {words: bases[basis] for basis, words in _BASES.items() if bases.get(basis)}
+    sources = [f"{words} in {counted(count, 'image')}" for words, count in counts.items()]
+    return f"The labels were {'; '.join(sources)}." if sources else ""
+
+
+def _with_citations(sentences: list[str]) -> str:
+    paragraph = " ".join(filter(None, sentences)).replace("\n", " ")
     cited = [full for short, full in _CITATIONS.items() if short in paragraph]
     return "\n".join([paragraph, "", *cited])
 

@@ -8,14 +8,16 @@ from histolens.plugin.controls.dock import Dock
 from histolens.plugin.detection.detect.detect_panel import DetectPanel
 from histolens.plugin.detection.export.exchange_panel import ExchangePanel
 from histolens.plugin.detection.export.measurements_panel import MeasurementsPanel
+from histolens.plugin.detection.project.detect_all import DetectAll
 from histolens.plugin.detection.project.project_panel import ProjectPanel
 from histolens.plugin.detection.project.repair_bar import RepairBar
+from histolens.plugin.detection.results.results_panel import ResultsPanel
 from histolens.plugin.detection.train.evaluation_panel import EvaluationPanel
 from histolens.plugin.detection.train.training_panel import TrainingPanel
 
 
 class DetectionWidget(Dock):
-    """A tab for each step: detect and correct, keep a project, train, and take the results away."""
+    """A tab for each step: detect and correct, keep a project, train, measure and export."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
@@ -24,14 +26,18 @@ class DetectionWidget(Dock):
         self.project = ProjectPanel(session)
         self.training = TrainingPanel(session)
         self.evaluation = EvaluationPanel(session, self.training.features)
+        self.results = ResultsPanel(session)
         self.measurements = MeasurementsPanel(session)
         self.exchange = ExchangePanel(session)
         self.detecting.proposals.found.connect(self.measurements.set_detection)
+        self.detecting.proposals.found.connect(DetectAll.of(session).note)
+        self.results.proposal_wanted.connect(self.detect)
         # Not a QTabWidget, which is as tall as its tallest page and would scroll its tabs away.
         self._pages = {
             "Detect": self.detecting,
             "Project": self.project,
             "Train": column(self.training, self.evaluation),
+            "Results": self.results,
             "Export": column(self.exchange, self.measurements),
         }
         self.tabs = QTabBar()

@@ -8,14 +8,13 @@ import numpy as np
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QApplication
 
-from histolens import rois
 from histolens.annotations import Annotation, Project, State, load_labels
 from histolens.annotations.labels.history import Gesture
-from histolens.annotations.labels.label_files import MAX_GRID_SIDE
 from histolens.annotations.labels.proposal import Proposal
 from histolens.annotations.labels.stamps import login_name
 from histolens.annotations.project import importing
 from histolens.annotations.project.document import QUICK_CELLS, Document
+from histolens.annotations.study.basis import label_downsample
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
 from histolens.plugin.controls.dialogs import ask_folder
@@ -72,6 +71,11 @@ class LabelsEditor(QObject):
     def annotation(self) -> Annotation | None:
         """The labels of the current image. A worker takes a `copy()`."""
         return self.document.annotation if self.document else None
+
+    @property
+    def is_loading(self) -> bool:
+        """Whether the current image's saved labels have yet to be shown."""
+        return self._is_loading
 
     @property
     def layer(self) -> Labels | None:
@@ -273,10 +277,7 @@ class LabelsEditor(QObject):
             self._announce()
 
     def _downsample_for(self, slide: Slide) -> float:
-        if slide.is_field:
-            return 1
-        detector = self._session.detector.value or rois.Detector.builtin()
-        return max(detector.grid(slide), max(slide.shape) / MAX_GRID_SIDE, 1)
+        return label_downsample(slide, self._session.detector.value)
 
     def _on_painted(self, is_final: bool) -> None:
         self.sync()

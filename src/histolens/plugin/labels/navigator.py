@@ -9,6 +9,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from histolens import rois
 from histolens.annotations import Project, is_project
 from histolens.annotations.project.entries import Entry, Position, Status
+from histolens.annotations.study.listing import Listing
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
 from histolens.common.wording import counted
@@ -18,7 +19,7 @@ from histolens.plugin.preferences import recall, remember
 from histolens.plugin.session import Session
 from histolens.slides import Slide, Window
 
-NEXT_KEY, PREVIOUS_KEY = "N", "Shift-N"
+NEXT_KEY, PREVIOUS_KEY, SAVE_AND_NEXT_KEY = "N", "Shift-N", "G"
 SCORED_PER_CLICK = 25
 """How many more images "most uncertain" looks at each time, so that it answers in seconds."""
 _CAMERA_REST_MS = 700
@@ -29,6 +30,7 @@ class Navigator(QObject):
 
     moved = Signal()
     said = Signal(str)
+    listing_changed = Signal()
 
     @classmethod
     def of(cls, session: Session) -> "Navigator":
@@ -41,6 +43,7 @@ class Navigator(QObject):
         self.runner = Runner(self)
         self.writes = WriteQueue(self)
         """Creating or opening a project, and noting the position in it."""
+        self.listing = Listing()
         self._prefetcher = Runner(self)
         self._current_id: str | None = None
         self._bookmarked: str | None = None
@@ -57,6 +60,7 @@ class Navigator(QObject):
             event.connect(self._on_camera_moved)
         session.viewer.bind_key(NEXT_KEY, lambda _: self.step(1), overwrite=True)
         session.viewer.bind_key(PREVIOUS_KEY, lambda _: self.step(-1), overwrite=True)
+        session.viewer.bind_key(SAVE_AND_NEXT_KEY, lambda _: self.save_and_next(), overwrite=True)
         if self.project is None and (last := recall("project", "")) and is_project(last):
             self.open_project(Path(last), Project.open, leave_image=True)
 
@@ -119,6 +123,31 @@ class Navigator(QObject):
         elif self.project is not None and self.project.entries:
             self.said.emit(f"This is the {'last' if offset > 0 else 'first'} image.")
 
+    def save_and_next(self) -> None:
+        """Save the labels that are shown as ground truth, and go to the next image."""
+        document = self._editor.document
+        # A second press must not accept an image whose labels nobody has seen yet.
+        is_opening = self.runner.busy or self._session.opener.busy or self._editor.is_loading
+        if document is None or is_opening:
+            return
+        # Saving can move the image in a list that is sorted by status.
+        following = self._neighbour(1)
+        self._editor.save_ground_truth()
+        if self.project is None or not (
+            document.slide.is_field or document.annotation.snapshot.areas
+        ):
+            return
+        if following is None:
+            self.said.emit("Saved. This is the last image.")
+        else:
+            self.go_to(following)
+
+    def set_listing(self, listing: Listing) -> None:
+        """Sort and filter the images that `step` goes through."""
+        if listing != self.listing:
+            self.listing = listing
+            self.listing_changed.emit()
+
     def go_to_most_uncertain(self) -> None:
         """Go to the unfinished image on which the detector is least sure."""
         if (project := self.project) is None:
@@ -129,6 +158,9 @@ class Navigator(QObject):
         def choose(progress: Progress) -> tuple[Entry, int]:
             detector = chosen or rois.Detector.builtin()
             identity = detector.identity
+            for entry in open_ones:
+                if entry.proposal and entry.proposal.detector == identity:
+                    scores[identity, entry.id] = entry.proposal.uncertainty
             unscored = [e for e in open_ones if (identity, e.id) not in scores][:SCORED_PER_CLICK]
             for done, entry in enumerate(unscored):
                 progress(done / len(unscored), "Looking for the most uncertain image…")
@@ -150,9 +182,7 @@ class Navigator(QObject):
 
     def _neighbour(self, offset: int) -> Entry | None:
         entries = self.project.entries if self.project else ()
-        row = next((i for i, entry in enumerate(entries) if entry.id == self._current_id), None)
-        row = 0 if row is None else row + offset
-        return entries[row] if 0 <= row < len(entries) else None
+        return self.listing.neighbour(entries, self._current_id, offset)
 
     def _prefetch(self) -> None:
         project, entry = self.project, self._neighbour(1)

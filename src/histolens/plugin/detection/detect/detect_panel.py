@@ -68,6 +68,7 @@ class DetectPanel(QWidget):
         self._images = row(
             button("Previous image", partial(navigator.step, -1), "In the project (Shift+N)."),
             button("Next image", partial(navigator.step, 1), "In the project (N)."),
+            button("Save and next", navigator.save_and_next, "Save as ground truth and go on (G)."),
         )
         self.tools = LabelTools(session, self._images)
 

@@ -10,6 +10,7 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
 from histolens.plugin.controls.basic import tooltip
+from histolens.rois.roi_parameters import ONE_CLASS
 from histolens.slides import Window
 
 if TYPE_CHECKING:
@@ -21,16 +22,20 @@ _STYLE = "QTableView { font-size: 11px; } QHeaderView::section { font-size: 10px
 _AREA, _FIRST_STAIN = 1, 3
 _WIDTHS = (0.12, 0.21, 0.17, 0.25)
 """The share of the table that each column takes. The last is for each column of a stain."""
+_WIDTHS_WITH_CLASS = (0.26, 0.17, 0.15, 0.21)
 
 
 class _Model(QAbstractTableModel):
     table: Measurements | None = None
     order = np.arange(0)
     """The row of `table` that each row shows."""
+    has_classes = False
+    """Whether the first column names each ROI's class. The ROIs are numbered class by class."""
 
     def show(self, table: Measurements | None) -> None:
         self.beginResetModel()
         self.table, self.order = table, np.arange(len(table or ()))
+        self.has_classes = table is not None and bool(set(table.classes) - set(ONE_CLASS))
         self.endResetModel()
 
     def rowCount(self, parent: QModelIndex | None = None) -> int:
@@ -40,11 +45,14 @@ class _Model(QAbstractTableModel):
         return 0 if self.table is None else len(self.table.columns)
 
     def data(self, index: QModelIndex, role: int = _ROLE.DisplayRole) -> Any:
-        if role == _ROLE.TextAlignmentRole:
+        if role == _ROLE.TextAlignmentRole and not (index.column() == 0 and self.has_classes):
             return Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
         if role != _ROLE.DisplayRole or self.table is None:
             return None
-        value = self.table.values[self.order[index.row()], index.column()]
+        row = self.order[index.row()]
+        value = self.table.values[row, index.column()]
+        if index.column() == 0 and self.has_classes:
+            return f"{value:,.0f} {self.table.classes[row]}"
         if np.isnan(value):
             return "–"
         if index.column() > _AREA:
@@ -58,6 +66,8 @@ class _Model(QAbstractTableModel):
             return None
         assert self.table is not None
         name = self.table.columns[section]
+        if section == 0 and self.has_classes:
+            name = "ROI and class"
         if role == _ROLE.DisplayRole:
             return re.sub(r" (?=mean |above |saliency |\()", "\n", name)
         return tooltip(name) if role == _ROLE.ToolTipRole else None
@@ -114,7 +124,9 @@ class MeasurementTable(QTableView):
 
     def _share_width(self) -> None:
         for column in range(self._model.columnCount()):
-            share = _WIDTHS[min(column, _FIRST_STAIN)]
+            share = (_WIDTHS_WITH_CLASS if self._model.has_classes else _WIDTHS)[
+                min(column, _FIRST_STAIN)
+            ]
             self.setColumnWidth(column, int(share * self.viewport().width()))
 
     def keyPressEvent(self, event: Any) -> None:

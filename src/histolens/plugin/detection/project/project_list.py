@@ -10,6 +10,7 @@ from qtpy.QtGui import QColor, QIcon, QPixmap
 
 from histolens.annotations import Project
 from histolens.annotations.project.entries import Entry, Status
+from histolens.annotations.study.listing import Listing
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
 from histolens.plugin.controls.basic import pixmap, tooltip
@@ -27,6 +28,7 @@ class ProjectList(QAbstractListModel):
         super().__init__(parent)
         self.entries: tuple[Entry, ...] = ()
         self._project: Project | None = None
+        self._shown: tuple[tuple[Entry, ...], Listing] | None = None
         self._pictures: LRUCache[str, tuple[QIcon, str]] = LRUCache(4 * _ROWS_ON_SCREEN)
         """The thumbnail of each image, or a blank and why the image cannot be opened."""
         self._wanted: deque[Entry] = deque(maxlen=_ROWS_ON_SCREEN)
@@ -35,11 +37,12 @@ class ProjectList(QAbstractListModel):
         blank.fill(QColor(128, 128, 128, 60))
         self._blank = QIcon(blank)
 
-    def show(self, project: Project | None) -> None:
-        """Follow the project's entries. The selection stays unless rows come or go."""
-        entries = project.entries if project else ()
-        if project is self._project and entries is self.entries:
-            return
+    def show(self, project: Project | None, listing: Listing) -> bool:
+        """Follow the project, and return whether it changed. The selection stays if rows do."""
+        shown = project.entries if project else (), listing
+        if project is self._project and shown == self._shown:
+            return False
+        self._shown, entries = shown, listing.of(shown[0])
         if project is self._project and [e.id for e in entries] == [e.id for e in self.entries]:
             self.entries = entries
             self._repaint()
@@ -48,6 +51,7 @@ class ProjectList(QAbstractListModel):
             self._project, self.entries = project, entries
             self.endResetModel()
             self.check_again()
+        return True
 
     def check_again(self) -> None:
         """Read the images again, since they may have been moved or found."""
@@ -115,4 +119,6 @@ def _icon(rgb: np.ndarray) -> QIcon:
 def _details(entry: Entry) -> str:
     magnification = f"{entry.magnification:g}×" if entry.magnification else ""
     status = f"{_MARKS[entry.status]} {entry.status}"
-    return " · ".join(filter(None, (status, entry.group, magnification, entry.annotator)))
+    is_open = entry.status != Status.FINISHED and entry.uncertainty is not None
+    doubt = f"{entry.uncertainty:.0%} uncertain" if is_open else ""
+    return " · ".join(filter(None, (status, entry.group, doubt, magnification, entry.annotator)))

@@ -39,6 +39,8 @@ from histolens.plugin.controls.dialogs import (
 )
 from histolens.plugin.controls.menu_button import Choices, MenuButton
 from histolens.plugin.controls.status import StatusLine
+from histolens.plugin.detection.project.detect_all import DetectAll, DetectAllButton
+from histolens.plugin.detection.project.list_filters import ListFilters
 from histolens.plugin.detection.project.project_list import THUMBNAIL, ProjectList
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.labels.navigator import Navigator
@@ -61,6 +63,7 @@ class ProjectPanel(QWidget):
             self.status.watch(worker)
         self._model = ProjectList(self)
         self.list = self._list_view()
+        self.filters = ListFilters(navigator)
         self._adding = row(
             button("Add files…", self._add_files, "The images stay where they are."),
             button("Add folder…", self._add_folder, "With the folders inside it."),
@@ -69,6 +72,7 @@ class ProjectPanel(QWidget):
         self._details = self._details_of_selection()
         self._with_project = column(
             self._adding,
+            self.filters,
             self.list,
             row(
                 button("Previous", partial(navigator.step, -1), "Shift+N"),
@@ -79,6 +83,7 @@ class ProjectPanel(QWidget):
                     "The unfinished image from which the detector would learn most.",
                 ),
             ),
+            DetectAllButton(session, self.status),
         )
         self.annotator = QLineEdit(self._editor.annotator)
         self.annotator.editingFinished.connect(self._set_annotator)
@@ -106,9 +111,11 @@ class ProjectPanel(QWidget):
         )
         navigator.said.connect(self.status.say)
         navigator.moved.connect(self._select_current)
+        navigator.listing_changed.connect(self._show_list)
         session.project_writes.busy_changed.connect(self._on_busy_changed)
         session.project.changed.connect(self._show_project)
         self._editor.synced.connect(self._show_project)
+        DetectAll.of(session).stored.connect(self._show_project)
         self._show_project()
 
     def _list_view(self) -> QListView:
@@ -262,14 +269,19 @@ class ProjectPanel(QWidget):
             self._navigator.go_to(entry)
 
     def _show_project(self) -> None:
-        project, before = self._navigator.project, self._model.entries
+        project = self._navigator.project
         self._with_project.setVisible(project is not None)
         self._details.setVisible(project is not None)
-        self._model.show(project)
+        self.filters.offer(project.entries if project else ())
+        self._show_list()
+
+    def _show_list(self) -> None:
+        project = self._navigator.project
+        has_changed = self._model.show(project, self._navigator.listing)
         if project is None:
             self.summary.setText("No project is open.")
-        elif self._model.entries is not before or not before:
-            counts = Counter(entry.status for entry in self._model.entries)
+        elif has_changed:
+            counts = Counter(entry.status for entry in project.entries)
             parts = [
                 f"{counts[status]:,} {status}" for status in reversed(Status) if counts[status]
             ]

@@ -1,0 +1,70 @@
+"""What is measured in one image of a project, as a value that can be cached."""
+
+from typing import ClassVar
+
+import imagecodecs
+import numpy as np
+from pydantic import ConfigDict, Field
+
+from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.measure.class_figures import (
+    ClassFigures,
+    classes_on_tissue,
+    measure_classes,
+)
+from histolens.annotations.project.entries import Entry
+from histolens.annotations.study.basis import Basis, basis_of, known_classes
+from histolens.common.progress import Progress
+from histolens.common.stored import Stored
+from histolens.slides import Slide
+
+_OVERVIEW_SIDE = 360
+
+
+class ImageResult(Stored):
+    """The figures of one image."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    FORMAT: ClassVar[str] = "cached result"
+
+    key: str = ""
+    """A hash of all that the figures depend on."""
+    basis: Basis
+    problem: str = ""
+    detector: str = ""
+    """The identity of the detector whose proposal was counted."""
+    is_stored: bool = True
+    """False if that proposal was made only for this measurement."""
+    pixel_size_um: float | None = None
+    tissue_px: int | None = None
+    classes: dict[int, ClassFigures] = Field(default_factory=dict)
+    """By id. A class that is unknown in this image is missing."""
+    overview: bytes = b""
+    """A small PNG of the class ids and the tissue that were counted."""
+
+    def counted(self) -> tuple[np.ndarray, np.ndarray]:
+        """The class ids and the boolean tissue of `overview`."""
+        ids, tissue = np.split(imagecodecs.png_decode(self.overview), 2)
+        return ids, tissue > 0
+
+
+def measure_image(
+    slide: Slide, entry: Entry, labels: Annotation, progress: Progress
+) -> ImageResult:
+    """Measure the labels of a project's image as they are."""
+    basis = basis_of(entry, labels)
+    within = labels.snapshot.finished_windows if basis == Basis.REVIEWED_AREAS else None
+    figures = measure_classes(slide, labels, within, progress=progress)
+    small = slide.window(max(1.0, max(slide.shape) / _OVERVIEW_SIDE))
+    ids, tissue = classes_on_tissue(slide, labels, within, small)
+    is_proposed = basis in (Basis.PROPOSED, Basis.CORRECTED)
+    known = [] if basis == Basis.NOT_DETECTED else known_classes(entry, labels, figures.classes)
+    return ImageResult(
+        basis=basis,
+        detector=entry.proposal.detector if entry.proposal and is_proposed else "",
+        pixel_size_um=slide.pixel_size_um,
+        tissue_px=figures.tissue_px,
+        classes={each.id: figures.classes.get(each.id, ClassFigures()) for each in known},
+        overview=bytes(imagecodecs.png_encode(np.vstack([ids, tissue.view(np.uint8)]))),
+    )

@@ -1,0 +1,130 @@
+"""Measuring a whole project, with a cache so that only changed images are opened."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import metadata
+
+from histolens.annotations.measure.image_results import ImageResult, measure_image
+from histolens.annotations.measure.results import Results
+from histolens.annotations.project.entries import Entry
+from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.study.basis import Basis, basis_of
+from histolens.annotations.study.proposing import blank_labels, detect_with_strokes, record_of
+from histolens.common.errors import HistoLensError, describe
+from histolens.common.files import PathLike, user_folder, write_bytes
+from histolens.common.progress import Progress, no_progress, stage
+
+_REVISION = 1
+"""Raised when the same labels come to give other figures, so that the cache is not used."""
+_SECONDS_BETWEEN_PARTS = 2
+
+
+def measure_project(
+    project: ProjectFolder | PathLike,
+    *,
+    detect: bool = True,
+    progress: Progress = no_progress,
+    on_partial: Callable[[Results, int], object] | None = None,
+) -> Results:
+    """The area, share of the tissue and stain means of each class, by image and by patient.
+
+    Ground truth is used where there is any, and otherwise the stored proposal with its corrections.
+    If an image has neither, the project's trained detector proposes, unless `detect` is off. Only
+    labels on tissue count. The project is not written to. While the work goes on, `on_partial`
+    gets the results so far and the number of all images.
+
+    >>> import histolens as hl
+    >>> from histolens.slides.phantom import he_phantom
+    >>> phantom = he_phantom((192, 256))
+    >>> hl.write_image("field.png", phantom.image)
+    >>> hl.write_annotations("field_mask.png", phantom.roi)
+    >>> notes = hl.Project.create("study").import_masks(".")
+    >>> (row,) = hl.measure_project("study").images
+    >>> row["image"], row["class"], row["status"], 0 < row["percent_of_tissue"] < 100
+    ('field.png', 'ROI', 'finished', True)
+    """
+    study = _Study(project if isinstance(project, ProjectFolder) else ProjectFolder.open(project))
+    entries, reported = study.entries, time.monotonic()
+    keys = {entry.id: study.key(entry) for entry in entries}
+    for entry in entries:
+        progress(0, "Reading earlier results")
+        study.recall(entry, keys[entry.id], detect)
+    missing = [entry for entry in entries if entry.id not in study.found]
+    for done, entry in enumerate(missing):
+
+        def report(fraction: float, _: str, done: int = done) -> None:
+            message = f"Measuring: image {done + 1:,} of {len(missing):,}"
+            progress((done + fraction) / len(missing), message)
+
+        report(0, "")
+        if on_partial and time.monotonic() - reported > _SECONDS_BETWEEN_PARTS:
+            on_partial(study.results(), len(entries))
+            reported = time.monotonic()
+        study.measure(entry, keys[entry.id], detect, report)
+    return study.results()
+
+
+class _Study:
+    """A project as it was when the measuring began."""
+
+    def __init__(self, project: ProjectFolder) -> None:
+        project.refresh()
+        self.project, self.entries, self.classes = project, project.entries, project.classes
+        self.found: dict[str, ImageResult] = {}
+        detector = project.detector()
+        self.detector = detector if detector and detector.is_trained else None
+        self._identity = self.detector.identity if self.detector else None
+        self._with_detected = self.classes.for_detector(detector.classes if detector else ())
+        self._cache = user_folder() / "results" / _hash(project.folder)
+        meanings = [(each.id, each.replaced_by) for each in self.classes.records]
+        self._shared_key = _hash(_REVISION, metadata.version("napari-histolens"), meanings)
+
+    def results(self) -> Results:
+        measured = tuple((e, self.found[e.id]) for e in self.entries if e.id in self.found)
+        is_stored = all(result.is_stored for _, result in measured)
+        classes = self.classes if is_stored else self._with_detected
+        return Results(self.project.folder.name, tuple(classes), measured)
+
+    def key(self, entry: Entry) -> str:
+        labels = self.project.labels_hash(entry)
+        own = entry.fingerprint, entry.pixel_size_um, entry.status, entry.proposal, labels
+        return _hash(self._shared_key, own)
+
+    def recall(self, entry: Entry, key: str, detect: bool) -> None:
+        with suppress(HistoLensError):
+            cached = ImageResult.load(self._cache / f"{entry.id}.json")
+            if cached.is_stored:
+                holds = cached.basis.is_pooled or not (detect and self.detector)
+            else:
+                holds = cached.detector == self._identity
+            if holds and cached.key == key:
+                self.found[entry.id] = cached
+
+    def measure(self, entry: Entry, key: str, detect: bool, progress: Progress) -> None:
+        try:
+            result = self._measured(entry, detect, progress).model_copy(update={"key": key})
+        except (HistoLensError, OSError) as error:
+            self.found[entry.id] = ImageResult(basis=Basis.FAILED, problem=describe(error))
+            return
+        self.found[entry.id] = result
+        with suppress(HistoLensError, OSError):
+            self._cache.mkdir(parents=True, exist_ok=True)
+            write_bytes(self._cache / f"{entry.id}.json", result.to_bytes(), durable=False)
+
+    def _measured(self, entry: Entry, detect: bool, progress: Progress) -> ImageResult:
+        saved, detector = self.project.annotation(entry), self.detector
+        with self.project.open_image(entry) as slide:
+            labels = saved or blank_labels(slide, detector, self.classes)
+            if not (detect and detector) or basis_of(entry, labels).is_pooled:
+                return measure_image(slide, entry, labels, progress)
+            found = detect_with_strokes(slide, labels, detector, stage(progress, 0, 0.8))
+            labels.propose(found, detector.identity)
+            entry = entry.changed(proposal=record_of(found, detector, labels.classes))
+            result = measure_image(slide, entry, labels, stage(progress, 0.8, 1))
+        return result.model_copy(update={"is_stored": False})
+
+
+def _hash(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:24]

@@ -1,0 +1,194 @@
+"""The tables of a study: a row for each image or patient, and class."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import isclose
+from typing import Any, TypeAlias
+
+from histolens.annotations.labels.classes import LabelClass
+from histolens.annotations.measure.class_figures import ClassFigures
+from histolens.annotations.measure.image_results import ImageResult
+from histolens.annotations.project.entries import Entry
+from histolens.annotations.study.basis import Basis
+from histolens.annotations.study.listing import natural_key
+from histolens.common.wording import counted, listed
+
+Row: TypeAlias = dict[str, Any]
+Measured: TypeAlias = tuple[Entry, ImageResult]
+
+_AREAS = ("area_px", "tissue_px", "area_mm2", "tissue_mm2", "percent_of_tissue")
+_NO_COMMON_UNIT = "Not pooled: set the pixel size of all of this patient's images."
+_BY_PIXELS = "Pooled by pixels, since the pixel size is unknown."
+
+
+@dataclass(frozen=True)
+class Results:
+    """The measurements of a project. Rows are dictionaries, with None for what is unknown."""
+
+    name: str
+    classes: tuple[LabelClass, ...]
+    measured: tuple[Measured, ...]
+
+    @cached_property
+    def stains(self) -> tuple[str, ...]:
+        """Every stain that was measured in any image."""
+        figures = (each for _, result in self.measured for each in result.classes.values())
+        return tuple(dict.fromkeys(name for each in figures for name in each.stain_means))
+
+    @property
+    def image_columns(self) -> tuple[str, ...]:
+        """The keys of each row of `images`."""
+        last = ("outside_tissue_px", "pixel_size_um", "detector", "note")
+        return ("image", "patient", "class", "status", *self._figure_columns, *last)
+
+    @property
+    def patient_columns(self) -> tuple[str, ...]:
+        """The keys of each row of `patients`."""
+        return ("patient", "class", "status", *self._figure_columns, "images", "note")
+
+    @cached_property
+    def images(self) -> list[Row]:
+        """A row for each image and class, in the order of `measured` and then `classes`."""
+        return [self._image_row(*each, kind) for each in self.measured for kind in self.classes]
+
+    @cached_property
+    def by_patient(self) -> dict[str, list[Measured]]:
+        """The images of each patient. Those without one are left out."""
+        groups = defaultdict(list)
+        for entry, result in self.measured:
+            if entry.group:
+                groups[entry.group].append((entry, result))
+        return {patient: groups[patient] for patient in sorted(groups, key=natural_key)}
+
+    @cached_property
+    def patients(self) -> list[Row]:
+        """A row for each patient and class, pooled by area over the images that know the class."""
+        return [
+            self._patient_row(patient, images, kind)
+            for patient, images in self.by_patient.items()
+            for kind in self.classes
+        ]
+
+    @property
+    def tally(self) -> str:
+        """One sentence, such as "12 images: 3 finished, 9 proposed."."""
+        return f"{counted(len(self.measured), 'image')}: {_tally(self.measured) or 'none yet'}."
+
+    @property
+    def notes(self) -> list[str]:
+        """What is missing from the tables, and why."""
+        notes = [result.problem for _, result in self.measured if result.problem][:5]
+        open_bases = (Basis.STROKES_ONLY, Basis.NOT_DETECTED)
+        for names, text in (
+            (
+                [entry.name for entry, result in self.measured if result.basis in open_bases],
+                "Left out of the patients' figures until detected or finished",
+            ),
+            ([entry.name for entry, _ in self.measured if not entry.group], "No patient is set"),
+            (
+                [row["patient"] for row in self.patients if _NO_COMMON_UNIT in row["note"]],
+                "Not pooled until all their images have a pixel size",
+            ),
+        ):
+            notes += [f"{text}: {listed(list(dict.fromkeys(names)), 3)}."] if names else []
+        return notes
+
+    @property
+    def _figure_columns(self) -> tuple[str, ...]:
+        return (*_AREAS, *map(stain_column, self.stains))
+
+    def _image_row(self, entry: Entry, result: ImageResult, kind: LabelClass) -> Row:
+        row = dict.fromkeys(self.image_columns) | {
+            "image": entry.name,
+            "patient": entry.group,
+            "class": kind.name,
+            "status": str(result.basis),
+            "pixel_size_um": result.pixel_size_um,
+            "detector": result.detector or None,
+            "note": result.problem,
+        }
+        if (figures := result.classes.get(kind.id)) is not None:
+            row["outside_tissue_px"] = figures.outside_tissue_px
+            return row | _pooled([(entry, result, figures)])[0]
+        if result.tissue_px is None:
+            return row
+        tissue = _pooled([(entry, result, ClassFigures())])[0]
+        note = "This class was not looked for here." if result.basis.is_pooled else ""
+        return row | {name: tissue[name] for name in ("tissue_px", "tissue_mm2")} | {"note": note}
+
+    def _patient_row(self, patient: str, images: list[Measured], kind: LabelClass) -> Row:
+        known = [
+            (entry, result, result.classes[kind.id])
+            for entry, result in images
+            if result.basis.is_pooled and kind.id in result.classes
+        ]
+        figures, note = _pooled(known) if known else ({}, "")
+        left_out = len(images) - len(known)
+        bases = {result.basis for _, result in images}
+        notes = (
+            f"{left_out:,} of {counted(len(images), 'image')} left out." * (left_out > 0),
+            note,
+        )
+        return dict.fromkeys(self.patient_columns) | {
+            "patient": patient,
+            "class": kind.name,
+            "status": _tally(images) if len(bases) > 1 else str(bases.pop()),
+            **figures,
+            "images": len(known),
+            "note": " ".join(filter(None, notes)),
+        }
+
+
+def stain_column(stain: str) -> str:
+    """The column of a stain's mean optical density, such as "hematoxylin_mean_od"."""
+    return f"{'_'.join(stain.casefold().split())}_mean_od"
+
+
+def _tally(images: Sequence[Measured]) -> str:
+    counts = Counter(result.basis for _, result in images)
+    return ", ".join(f"{counts[basis]:,} {basis}" for basis in Basis if counts[basis])
+
+
+def _pooled(parts: Sequence[tuple[Entry, ImageResult, ClassFigures]]) -> tuple[Row, str]:
+    """The sums over some images, with a note. Pixels add up only if they are of one size."""
+    sizes = [result.pixel_size_um for _, result, _ in parts]
+    weights = [(size / 1000) ** 2 for size in sizes if size]
+    row: Row = dict.fromkeys(_AREAS)
+    note, has_one_size = "", True
+    if len(weights) == len(parts):
+        has_one_size = all(isclose(weight, weights[0]) for weight in weights)
+        row["area_mm2"], row["tissue_mm2"] = _sums(parts, weights)
+    elif weights or len({entry.magnification for entry, _, _ in parts}) > 1:
+        return row, _NO_COMMON_UNIT
+    else:
+        weights, note = [1] * len(parts), _BY_PIXELS * (len(parts) > 1)
+    if has_one_size:
+        row["area_px"], row["tissue_px"] = _sums(parts, [1] * len(parts))
+    area, tissue = _sums(parts, weights)
+    row["percent_of_tissue"] = 100 * (area / tissue) if tissue else None
+    return row | dict(_stain_means([figures for *_, figures in parts], weights)), note
+
+
+def _sums(
+    parts: Sequence[tuple[Entry, ImageResult, ClassFigures]], weights: Sequence[float]
+) -> tuple[float, float]:
+    """The area of the class, and of the tissue."""
+    weighted = list(zip(parts, weights, strict=True))
+    return (
+        sum(figures.area_px * weight for (_, _, figures), weight in weighted),
+        sum((result.tissue_px or 0) * weight for (_, result, _), weight in weighted),
+    )
+
+
+def _stain_means(
+    figures: Sequence[ClassFigures], weights: Sequence[float]
+) -> Iterator[tuple[str, float]]:
+    amounts: defaultdict[str, float] = defaultdict(float)
+    areas: defaultdict[str, float] = defaultdict(float)
+    for each, weight in zip(figures, weights, strict=True):
+        for stain, mean in each.stain_means.items():
+            amounts[stain] += mean * each.area_px * weight
+            areas[stain] += each.area_px * weight
+    return ((stain_column(s), amounts[s] / area) for s, area in areas.items() if area)

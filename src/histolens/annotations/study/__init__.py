@@ -1,0 +1,1 @@
+"""Working through all the images of a project."""

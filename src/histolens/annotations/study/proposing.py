@@ -1,0 +1,141 @@
+"""Proposals for whole images, made away from the window and stored in the project."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from histolens import rois
+from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.labels.classes import ClassList
+from histolens.annotations.labels.replica import Replica
+from histolens.annotations.labels.states import TAUGHT
+from histolens.annotations.project.entries import Entry, ProposalRecord
+from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.project.store import LabelStore
+from histolens.annotations.study.basis import Basis, basis_of, is_from_pen, label_downsample
+from histolens.common.errors import HistoLensError
+from histolens.common.progress import Progress, no_progress, stage
+from histolens.common.wording import counted
+from histolens.rois.tiling import MAX_WHOLE_CELLS
+from histolens.slides import Slide
+from histolens.stains import StainSettings
+
+TRAIN_FIRST = "The built-in detector cannot tell classes apart. Train a detector first."
+
+
+def detect_on_all(
+    project: ProjectFolder,
+    detector: "rois.Detector | None" = None,
+    progress: Progress = no_progress,
+    on_stored: Callable[[Entry], object] | None = None,
+) -> list[str]:
+    """Store a proposal for each unfinished image of a project. Returns notes for the user.
+
+    `detector` is by default the project's, or else the built-in one. Hand labels, ground truth and
+    ROIs from pen stay. An image that has this detector's proposal is skipped, so a cancelled run
+    can be taken up again. A window may have the project open meanwhile.
+
+    >>> import histolens as hl
+    >>> from histolens.slides.phantom import he_phantom
+    >>> hl.write_image("field.png", he_phantom((192, 256)).image)
+    >>> project = hl.Project.create("study")
+    >>> notes = project.add(["field.png"])
+    >>> detect_on_all(project)
+    ['Stored proposals for 1 image.']
+    """
+    project.refresh()
+    detector = detector or project.detector() or rois.Detector.builtin()
+    if len(project.classes) > 1 and not detector.is_trained:
+        raise HistoLensError(TRAIN_FIRST)
+    entries, stored, failures = project.entries, 0, []
+    for done, listed in enumerate(entries):
+
+        def report(fraction: float, _: str, done: int = done) -> None:
+            message = f"Detecting: image {done + 1:,} of {len(entries):,}"
+            progress((done + fraction) / len(entries), message)
+
+        report(0, "")
+        if (entry := project.find(listed.id)) is None:
+            continue
+        try:
+            if _store_proposal(project, entry, detector, report):
+                stored += 1
+                if on_stored is not None:
+                    on_stored(entry)
+        except HistoLensError as error:
+            failures.append(str(error))
+    if stored or failures:
+        return [f"Stored proposals for {counted(stored, 'image')}.", *failures]
+    return ["Every unfinished image already has its proposal."]
+
+
+def needs_proposal(entry: Entry, labels: Annotation | None, detector: "rois.Detector") -> bool:
+    """False for ground truth, for ROIs from pen, and for this detector's own proposal."""
+    basis = basis_of(entry, labels)
+    is_current = basis.is_whole and entry.proposal and entry.proposal.detector == detector.identity
+    return not (basis == Basis.FINISHED or is_current or (labels and is_from_pen(labels)))
+
+
+def _store_proposal(
+    project: ProjectFolder, entry: Entry, detector: "rois.Detector", progress: Progress
+) -> bool:
+    saved = project.annotation(entry)
+    if not needs_proposal(entry, saved, detector):
+        return False
+    with project.open_image(entry) as slide:
+        labels = blank_labels(slide, detector, project.classes)
+        store = LabelStore(project, entry, Replica(labels))
+        store.pull()
+        found = detect_with_strokes(slide, labels, detector, stage(progress, 0, 0.95))
+    # Strokes may have been saved meanwhile. Still later ones win when `push` merges the file.
+    store.pull()
+    labels.propose(found, detector.identity)
+    store.push()
+    project.update({entry.id: {"proposal": record_of(found, detector, labels.classes)}})
+    return True
+
+
+def blank_labels(slide: Slide, detector: "rois.Detector | None", classes: ClassList) -> Annotation:
+    """No labels yet, on the grid that suits an image."""
+    return Annotation(slide.shape, label_downsample(slide, detector), classes)
+
+
+def detect_with_strokes(
+    slide: Slide,
+    labels: Annotation | None,
+    detector: "rois.Detector",
+    progress: Progress = no_progress,
+    stains: StainSettings | None = None,
+) -> "rois.Detection":
+    """Detect in a whole image. Unless it is too large, the proposal learns from its strokes."""
+    is_small = slide.window(detector.grid(slide)).size <= MAX_WHOLE_CELLS
+    can_learn = is_small and detector.features != "published"
+    if not (can_learn and labels and labels.snapshot.keys_with(TAUGHT)):
+        return detector.detect(slide, progress=progress, stains=stains)
+    labels = labels.copy()
+    labels.use_classes(labels.classes.for_detector(detector.classes))
+    classes = labels.classes
+    matched = zip(detector.classes, classes.matching(detector.classes)[1:].tolist(), strict=True)
+    names = {name: classes.record(class_id).name for name, class_id in matched if class_id}
+    learner = rois.LiveLearner(detector, slide, progress=progress, stains=stains)
+    return learner.update(labels.truth(slide), classes=classes.names, detected_as=names)
+
+
+def record_of(
+    found: "rois.Detection", detector: "rois.Detector", classes: ClassList
+) -> ProposalRecord:
+    """What the project's list notes of a detection of a whole image."""
+    matched = classes.matching(detector.classes)[1:].tolist()
+    if len(classes) > 1 and not detector.is_trained:
+        matched = []
+    tissue = np.count_nonzero(found.analysis.decider.maps.cropped(found.small.window).eligible)
+    return ProposalRecord(
+        detector=detector.identity,
+        classes=tuple(
+            each.id
+            for each in classes.records
+            if (current := classes.current(each.id)) and current.id in matched
+        ),
+        uncertainty=round(min(float(found.small.uncertainty.sum()) / max(int(tissue), 1), 1), 4),
+        is_empty=not found.mask.any(),
+    )

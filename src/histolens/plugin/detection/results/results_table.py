@@ -1,0 +1,113 @@
+"""Results with a row for each image or patient, and a column for each class."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
+from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
+
+from histolens.annotations.study.listing import natural_key
+from histolens.plugin.controls.basic import tooltip
+
+_ROLE = Qt.ItemDataRole
+_HEIGHT = 300
+_STYLE = (
+    "QTableView { font-size: 11px; } QHeaderView::section { font-size: 10px; padding: 1px 3px; }"
+)
+_WIDEST = 110
+
+
+@dataclass(frozen=True)
+class Line:
+    """One row of the table."""
+
+    image_id: str
+    """The image that a click opens."""
+    cells: tuple[str | float | None, ...]
+    note: str
+
+
+class _Lines(QAbstractTableModel):
+    headings: tuple[tuple[str, str], ...] = ()
+    """The title and the number format of each column."""
+    lines: tuple[Line, ...] = ()
+
+    def rowCount(self, parent: QModelIndex | None = None) -> int:
+        return len(self.lines)
+
+    def columnCount(self, parent: QModelIndex | None = None) -> int:
+        return len(self.headings)
+
+    def data(self, index: QModelIndex, role: int = _ROLE.DisplayRole) -> Any:
+        line, form = self.lines[index.row()], self.headings[index.column()][1]
+        value = line.cells[index.column()]
+        if role == _ROLE.DisplayRole:
+            return "–" if value is None else format(value, form)
+        if role == _ROLE.TextAlignmentRole and form:
+            return Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+        return tooltip(line.note) if role == _ROLE.ToolTipRole else None
+
+    def headerData(self, section: int, orientation: Any, role: int = _ROLE.DisplayRole) -> Any:
+        is_title = orientation == Qt.Orientation.Horizontal and role == _ROLE.DisplayRole
+        return self.headings[section][0] if is_title and section < len(self.headings) else None
+
+    def sort(self, column: int, order: Any = Qt.SortOrder.AscendingOrder) -> None:
+        def key(line: Line) -> Any:
+            value = line.cells[column]
+            return natural_key(value) if isinstance(value, str) else value
+
+        self.beginResetModel()
+        if 0 <= column < len(self.headings):
+            known = [line for line in self.lines if line.cells[column] is not None]
+            known.sort(key=key, reverse=order == Qt.SortOrder.DescendingOrder)
+            self.lines = (*known, *(line for line in self.lines if line.cells[column] is None))
+        self.endResetModel()
+
+
+class ResultsTable(QTableView):
+    """A click on a heading sorts, and one on a row chooses its image."""
+
+    chosen = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._model = _Lines(self)
+        self.setModel(self._model)
+        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.setWordWrap(False)
+        self.setFixedHeight(_HEIGHT)
+        self.setStyleSheet(_STYLE)
+        # The keys stay with the canvas.
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.verticalHeader().hide()
+        self.verticalHeader().setDefaultSectionSize(20)
+        header = self.horizontalHeader()
+        header.setHighlightSections(False)
+        header.setStretchLastSection(True)
+        header.setMaximumSectionSize(_WIDEST)
+        header.setResizeContentsPrecision(50)
+        header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self.setSortingEnabled(True)
+        self.clicked.connect(lambda at: self.chosen.emit(self._model.lines[at.row()].image_id))
+
+    def show_lines(self, headings: list[tuple[str, str]], lines: list[Line]) -> None:
+        """Show other rows, keeping the order, the place and the row that the user chose."""
+        model, header, place = (
+            self._model,
+            self.horizontalHeader(),
+            self.verticalScrollBar().value(),
+        )
+        selected = {model.lines[at.row()].image_id for at in self.selectionModel().selectedRows()}
+        model.beginResetModel()
+        model.headings, model.lines = tuple(headings), tuple(lines)
+        model.endResetModel()
+        model.sort(header.sortIndicatorSection(), header.sortIndicatorOrder())
+        header.resizeSections(QHeaderView.ResizeMode.ResizeToContents)
+        for row, line in enumerate(model.lines):
+            if line.image_id in selected:
+                self.selectRow(row)
+        self.verticalScrollBar().setValue(place)
