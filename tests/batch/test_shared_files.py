@@ -59,6 +59,7 @@ def test_a_model_folder_is_found_at_home_and_its_path_stays_there(tmp_path, go_t
     (folder := tmp_path / "Jane Doe" / "vit").mkdir(parents=True)
     old = json.loads(trained().to_bytes()) | {"format_version": 1, "features": "deep"}
     old.pop("checksum", None)
+    del old["networks"][0]["source"]
     old |= {"model": str(folder), "networks": old["networks"] * 3}
     detector = hl.Detector.from_bytes(json.dumps(old).encode(), "old.json")
     content = detector.to_bytes()

@@ -29,3 +29,10 @@ def table(title, header, rows):
     """A Markdown section."""
     lines = [header, ["---"] * len(header), *rows]
     return f"## {title}\n\n" + "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def cpu_time(job, *arguments, **options):
+    """The CPU seconds that a job takes, and its result."""
+    start = time.process_time()
+    result = job(*arguments, **options)
+    return time.process_time() - start, result

@@ -16,8 +16,8 @@ from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.normalization.normalization_widget import NormalizationWidget
 from histolens.plugin.separation.separation_widget import SeparationWidget
 from histolens.rois.attention.energy import ErrorCosts
-from histolens.rois.learn import training
-from histolens.rois.metrics import Agreement
+from histolens.rois.learn import tuning
+from histolens.rois.metrics import Agreement, ClassAgreement
 from tests.data import DATA, needs_data
 from tests.plugin.driving import drag
 
@@ -113,26 +113,25 @@ def test_the_whole_loop(viewer, session, user, tmp_path):
     np.testing.assert_array_equal(source.data, pixels)
 
     bring_forward(user, detection, "Train")
-    tune_weights = Mock(wraps=training.tune_weights)
-    user.monkeypatch.setattr(training, "tune_weights", tune_weights)
+    tune_decision = Mock(wraps=tuning.tune_decision)
+    user.monkeypatch.setattr(tuning, "tune_decision", tune_decision)
     user.click(detection.training, "Train")
     project = hl.Project.open(tmp_path)
     assert [entry.name for entry in project.entries] == list(saved)
     for entry in project.entries:
         np.testing.assert_array_equal(project.annotation(entry).roi(), saved[entry.name])
-    regions, weights = detection.training.energies.values()
-    assert regions[-1] < regions[0]
-    # The plot shows the lowest energy so far, so measure the saved settings on the held-out crops.
-    crops, untuned, _ = tune_weights.call_args.args
+    # The plot shows the lowest error so far, so measure the saved settings on the held-out crops.
+    _, errors = detection.training.energies.values()
+    crops, _ = tune_decision.call_args_list[0].args
     at_start, at_end = (
-        sum(
-            crop.costs[0].villegas_marichal(crop.decider.decide(settings).labels())
-            for crop in crops
-        )
-        for settings in (untuned, project.detector().settings)
+        sum((c.agreement(c.decider.decide(settings).labels()) for c in crops), ClassAgreement())
+        for settings in (hl.Detector.builtin().settings, project.detector().settings)
     )
-    assert weights[0] == pytest.approx(at_start / len(crops))
-    assert at_end <= at_start and (at_end < at_start) == (weights[-1] < weights[0])
+    at_start, at_end = at_start.balanced_error, at_end.balanced_error
+    assert errors[0] == pytest.approx(100 * at_start)
+    assert at_end <= at_start and (at_end < at_start) == (errors[-1] < errors[0])
+    assert "cannot be judged" in detection.training.description.text()
+    assert "Go back" not in detection.training.status.text()
     assert energy_of(project.detector(), saved) < energy_of(hl.Detector.builtin(), saved)
 
     bring_forward(user, detection, "Detect")

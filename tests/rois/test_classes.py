@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from histolens import HistoLensError, Window, open_image, train_detector
+from histolens import HistoLensError, Window, train_detector
 from histolens.rois import Detector, LiveLearner, TrainingSet, evaluate
 from histolens.rois.decision import Decider
 from histolens.rois.detection_settings import DetectionSettings
-from histolens.rois.examples import GroundTruth, KnownLabels
+from histolens.rois.examples import KnownLabels
 from histolens.rois.maps import Maps
 from histolens.rois.metrics import ClassAgreement, class_masks, confusion_matrix
 from tests.rois.detectors import (
@@ -97,7 +97,7 @@ def test_a_class_that_was_never_marked_is_never_found():
         (LABELS, None, "name the classes"),
         (LABELS, "Tumor", "list of names"),
         (LABELS, ["A", "B", "A"], "Two classes are called A"),
-        (LABELS, [], "1 to 255 classes"),
+        (LABELS, [], "1 to 254 classes"),
         (np.ones_like(LABELS), CLASSES, "marks of two classes"),
     ],
 )
@@ -168,19 +168,16 @@ def test_class_measures_equal_scikit_learns(seed):
     assert agreement.dice == pytest.approx(
         metrics.f1_score(*pair, labels=[1, 2, 3], average="macro")
     )
-    slide = open_image(np.zeros((40, 40, 3), np.uint8))
-    truth = GroundTruth(slide, slide.window(2), true, known)
-    expected = 4 * metrics.confusion_matrix(*pair, labels=range(5))
+    truth = KnownLabels(true, known)
+    expected = metrics.confusion_matrix(*pair, labels=range(5))
     assert np.array_equal(confusion_matrix(found, truth, 4), expected)
 
     truth = replace(truth, unknown_classes=(2,))
     judged = known & ((true > 0) | (found != 2))
     pair = true[judged], found[judged]
-    each = [
-        each.dice for each in ClassAgreement.of(class_masks(found, 3), truth.known_labels).classes
-    ]
+    each = [each.dice for each in ClassAgreement.of(class_masks(found, 3), truth).classes]
     assert each == pytest.approx(metrics.f1_score(*pair, labels=[1, 2, 3], average=None))
-    assert np.array_equal(confusion_matrix(found, truth, 3), 4 * metrics.confusion_matrix(*pair))
+    assert np.array_equal(confusion_matrix(found, truth, 3), metrics.confusion_matrix(*pair))
 
 
 def test_the_report_has_each_class_and_the_confusion_matrix(tmp_path):

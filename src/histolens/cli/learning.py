@@ -11,12 +11,14 @@ from histolens.cli.terminal import shown_progress
 from histolens.common.errors import DamagedFileError, HistoLensError
 from histolens.common.wording import counted
 from histolens.rois.roi_parameters import deep_missing
+from histolens.slides.pixel_size import PIXEL_SIZE
 
 _DETECTOR_FILE = "detector.json"
 
 
 def train(options: Namespace) -> int:
     """Train, save the detector, and say how well it does on images that it has not seen."""
+    size = None if options.pixel_size is None else PIXEL_SIZE.check(options.pixel_size)
     is_project = annotations.is_project(options.folder)
     project = annotations.Project.open(options.folder) if is_project else None
     path = None if project and not options.out else _detector_path(options.out or Path())
@@ -32,12 +34,16 @@ def train(options: Namespace) -> int:
         detector = rois.train_on_examples(
             examples, options.features, previous, progress, model=options.model
         )
+    if size and not detector.pixel_size_um:
+        detector = detector.with_pixel_size(size)
     if path:
         detector.save(path)
     elif project:
         project.set_detector(detector)
     print(f"Trained on {counted(len(examples), 'example')}.")
     print(detector.held_out.describe() if detector.held_out else detector.held_out_note)
+    if not detector.pixel_size_um:
+        print("The images state no pixel size. To use other magnifications, give --pixel-size.")
     print(f"Detector: {path or f'in the project {options.folder}'}")
     return 0
 

@@ -182,7 +182,7 @@ def _ground_truth(parser: argparse.ArgumentParser) -> None:
         help="A project, or a folder with images/ and masks/.",
     )
     add("--features", choices=rois.FEATURE_SETS, default="standard", help="Default: standard.")
-    model = f"With deep features: a model's hub name or folder. Default: {rois.DEFAULT_MODEL}."
+    model = "With deep features: a transformer's hub name or folder, in place of the U-Net."
     add("--model", metavar="NAME", help=model)
     _groups(parser)
 
@@ -190,6 +190,8 @@ def _ground_truth(parser: argparse.ArgumentParser) -> None:
 def _train(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(handler="learning.train")
     _ground_truth(parser)
+    meaning = "The images' pixel size in µm, if their files do not state it."
+    parser.add_argument("--pixel-size", metavar="UM", type=float, help=meaning)
     meaning = "Where to save the detector. Default: in the project, or else detector.json here."
     parser.add_argument("--out", metavar="FILE", type=Path, help=meaning)
 

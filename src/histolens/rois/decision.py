@@ -103,6 +103,9 @@ class Decider:
         planes, least_area = self.class_maps(settings), self._least_area(settings)
         rivals = list(planes) if len(planes) > 1 else []
         saliency, *rivals = self._spread([planes.max(axis=0), *rivals], settings)
+        if rivals and self.maps.probabilities is None:
+            # Probabilities share what is salient between them. The paper's maps each stand alone.
+            saliency = np.max(rivals, axis=0)
         saliency = np.clip(saliency, 0, 1, out=saliency) * self.maps.eligible
         margin = saliency - np.float32(settings.threshold)
         marked = margin > 0

@@ -1,26 +1,31 @@
 """A trained or built-in ROI detector: small, frozen, and stored as plain data."""
 
 import hashlib
-from collections.abc import Iterable
-from typing import Annotated, ClassVar, Self
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field, PlainSerializer, field_validator, model_validator
 
 from histolens.common.errors import HistoLensError
-from histolens.common.progress import Progress, no_progress
+from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.seals import Seal, sealed
 from histolens.common.stored import Stored
 from histolens.rois.attention.bottom_up import BottomUp
 from histolens.rois.detection import Analysis, Detection
 from histolens.rois.detection_settings import DetectionSettings
-from histolens.rois.detector_input import DetectorInput, scale_of
+from histolens.rois.detector_input import FINEST_PIXEL_UM, DetectorInput, pixel_size_of, scale_of
 from histolens.rois.features.cellularity import cellularity
+from histolens.rois.features.fine_tuned import FineTuned
+from histolens.rois.features.model_files import ModelPin
 from histolens.rois.features.model_folders import restored_name, stored_name
-from histolens.rois.learned_map import feature_sources, learned_map, measure
+from histolens.rois.features.pretrained import Pretrained
+from histolens.rois.learned_map import FeatureReader, learned_map, logits_over
 from histolens.rois.map_grids import CELL
+from histolens.rois.maps import Maps
 from histolens.rois.metrics import HeldOut
-from histolens.rois.network import Network
+from histolens.rois.network import Network, Source
 from histolens.rois.roi_parameters import LEARNED, ONE_CLASS, check_classes, check_features
 from histolens.rois.tiling import OnPartial, Tiling
 from histolens.slides import ImageLike, Slide, Window, open_image
@@ -45,11 +50,15 @@ class Detector(Stored):
     settings: DetectionSettings
     pixel_size_um: float | None = Field(default=None, ge=PIXEL_SIZE.low, le=PIXEL_SIZE.high)
     """That of the training images, if it was known."""
+    finest_um: float = Field(default=FINEST_PIXEL_UM, ge=PIXEL_SIZE.low, le=FINEST_PIXEL_UM)
+    """Training shrank finer images to this pixel size."""
     stains: tuple[str, ...] = ()
     """The stains of the training images."""
     model: _ModelName | None = None
-    """The hub name or folder of the pretrained model of a trained deep detector."""
+    """The hub name or folder of the pretrained model of a deep detector without a U-Net."""
+    model_pin: ModelPin | None = None
     networks: tuple[Network, ...] = Field(default=(), repr=False)
+    unet: FineTuned | None = Field(default=None, repr=False)
     trained_on: tuple[str, ...] = Field(default=(), repr=False)
     """A sealed hash for each patient or image, for `may_have_seen`."""
     held_out: HeldOut | None = None
@@ -62,17 +71,33 @@ class Detector(Stored):
         """Training and version 1 files give plain hashes, which can be guessed."""
         return tuple(sorted(sealed(key, "patient") for key in keys))
 
+    @field_validator("networks")
+    @classmethod
+    def _name_sources(cls, networks: tuple[Network, ...]) -> tuple[Network, ...]:
+        """Version 1 tells the three networks of a deep detector apart by their order."""
+        if len(networks) != 3 or any("source" in each.model_fields_set for each in networks):
+            return networks
+        tokens = (
+            each.model_copy(update={"source": Source(kind="tokens", zoom=zoom), "vote": vote})
+            for each, zoom, vote in zip(networks[1:], (1.0, 2.0), (2.0, 1.0), strict=True)
+        )
+        return networks[0], *tokens
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         check_features(self.features)
         check_classes(self.classes)
-        if any(network.outputs != len(self.classes) for network in self.networks):
+        if any(each and each.outputs != len(self.classes) for each in (*self.networks, self.unet)):
             raise ValueError("its networks do not match its classes")
         if len(self.classes) > 1 and not self.is_trained:
             raise ValueError("a built-in detector has one class")
-        if (self.model is not None) != (self.features == "deep" and self.is_trained):
-            raise ValueError("a trained deep detector, and no other, names its pretrained model")
-        if len(self.networks) != len(feature_sources(self.features, self.model)) * self.is_trained:
+        if bool(self.model) + bool(self.unet) != (self.features == "deep" and self.is_trained):
+            raise ValueError(
+                "a trained deep detector, and no other, names its pretrained model or has a U-Net"
+            )
+        reads_tokens = any(network.source.kind == "tokens" for network in self.networks)
+        has_networks = self.is_trained and self.features != "published"
+        if bool(self.networks) != has_networks or reads_tokens != bool(self.model):
             raise ValueError("its networks do not match its features")
         if self.features == "published" and LEARNED in self.settings.weights:
             raise ValueError("the published detector has no learned map to give a weight to")
@@ -88,10 +113,29 @@ class Detector(Stored):
         """False for a built-in detector."""
         return bool(self.trained_on)
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """A short hash of the content."""
         return hashlib.sha256(self.to_bytes()).hexdigest()[:12]
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """A copy, which works out its own `identity`."""
+        copy = super().model_copy(update=update, deep=deep)
+        copy.__dict__.pop("identity", None)
+        return copy
+
+    def lacks_scale_for(self, slide: Slide) -> bool:
+        """Whether `slide` has a known pixel size, and the training images had none."""
+        return self.is_trained and not self.pixel_size_um and bool(pixel_size_of(slide))
+
+    def with_pixel_size(self, pixel_size_um: float) -> Self:
+        """The same detector, told the pixel size of training images that stated none."""
+        if self.pixel_size_um or not self.is_trained:
+            raise HistoLensError("Only a detector trained without a pixel size can be given one.")
+        size = PIXEL_SIZE.check(pixel_size_um)
+        return self.model_copy(
+            update={"pixel_size_um": size, "finest_um": min(size, FINEST_PIXEL_UM)}
+        )
 
     def may_have_seen(self, patient_keys: Iterable[str]) -> bool:
         """Whether it trained on any of these. For another computer's, that cannot be ruled out."""
@@ -167,18 +211,23 @@ class Detector(Stored):
 
     def _scale(self, slide: Slide) -> float:
         if self.is_trained:
-            return scale_of(slide, self.pixel_size_um)
+            return scale_of(slide, self.pixel_size_um, self.finest_um)
         return max(scale_of(slide, BUILTIN_PIXEL_UM), 1.0)
 
-    def _learned(
-        self, detector_input: DetectorInput, cells: Window, progress: Progress
-    ) -> np.ndarray:
+    def _learned(self, bottom_up: BottomUp, maps: Maps, progress: Progress) -> np.ndarray:
+        detector_input, cells = bottom_up.detector_input, maps.window
         if not self.is_trained:
             return cellularity(detector_input, cells)[None]
-        measured = measure(
-            feature_sources(self.features, self.model), detector_input, cells, progress
-        )
-        return learned_map(self.networks, measured, cells)
+        model = Pretrained(self.model, self.model_pin) if self.model else None
+        reader = FeatureReader(detector_input, maps, bottom_up.means, model)
+        count = len(self.networks) + bool(self.unet)
+        steps = [stage(progress, done / count, (done + 1) / count) for done in range(count)]
+        logits = [
+            logits_over(cells, network, reader.read(network.source, step))
+            for network, step in zip(self.networks, steps, strict=False)
+        ]
+        unet = self.unet.logits(detector_input, cells, steps[-1]) if self.unet else None
+        return learned_map(logits, [network.vote for network in self.networks], unet)
 
     def _warnings(self, detector_input: DetectorInput) -> tuple[str, ...]:
         if map_tissue(detector_input.slide).is_photograph:
@@ -189,7 +238,12 @@ class Detector(Stored):
                 f"This image looks like {detector_input.stains.stain_set}, but the detector was "
                 f"trained on {' and '.join(self.stains)}."
             )
-        if self.pixel_size_um and not detector_input.slide.pixel_size_um:
+        if self.lacks_scale_for(detector_input.slide):
+            warnings.append(
+                "The pixel size of the training images is unknown, so the ROIs are right only if "
+                "they had this image's magnification. Give the detector their pixel size."
+            )
+        if self.pixel_size_um and not pixel_size_of(detector_input.slide):
             warnings.append(
                 "This image's pixel size is unknown, so it is taken to be that of the training "
                 f"images, {self.pixel_size_um:.3g} µm."

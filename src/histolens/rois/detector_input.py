@@ -12,8 +12,9 @@ import numpy as np
 
 from histolens.common.errors import HistoLensError
 from histolens.rois.augment import Restaining
-from histolens.rois.map_grids import CELL
+from histolens.rois.map_grids import CELL, mirrored
 from histolens.slides import Slide, Window, open_image
+from histolens.slides.pixel_size import PIXEL_SIZE
 from histolens.stains import StainModel, StainSettings, gather_evidence
 from histolens.stains.vectors import unit
 from histolens.tissue import find_artefacts, map_tissue
@@ -25,6 +26,7 @@ MAX_ENLARGEMENT = 12
 MAX_WHOLE_CELLS = 2048**2
 """Up to this size, maps are whole arrays and whole-image statistics use every cell."""
 
+_UM_AT_1X = 10
 _SAME_SCALE = 1.12
 _SAMPLE_TILES, _SAMPLE_SIDE = 16, 256
 _SAMPLE_PIXELS = 8000
@@ -36,11 +38,19 @@ _FAINTEST = np.array([0.2, 0.12, 0.15])
 """A channel that is weaker than this is taken to be absent, and is not stretched any further."""
 
 
-def scale_of(slide: Slide, pixel_size_um: float | None) -> float:
+def pixel_size_of(slide: Slide) -> float | None:
+    """The stated pixel size in µm, or else the usual one at the magnification, if that is known."""
+    usual = _UM_AT_1X / slide.magnification if slide.magnification else 0
+    return slide.pixel_size_um or (usual if PIXEL_SIZE.low <= usual <= PIXEL_SIZE.high else None)
+
+
+def scale_of(
+    slide: Slide, pixel_size_um: float | None, finest_um: float = FINEST_PIXEL_UM
+) -> float:
     """The downsample at which a detector trained at `pixel_size_um` reads a slide."""
     if pixel_size_um is None:
         return 1.0
-    scale = max(pixel_size_um, FINEST_PIXEL_UM) / (slide.pixel_size_um or pixel_size_um)
+    scale = max(pixel_size_um, finest_um) / (pixel_size_of(slide) or pixel_size_um)
     # Scanners differ by a few percent, and a stored level is both sharper and quicker to read.
     stored = 2.0 ** round(math.log2(scale))
     return stored if 1 / _SAME_SCALE < scale / stored < _SAME_SCALE else scale
@@ -83,11 +93,7 @@ class DetectorInput:
     def read(self, window: Window) -> np.ndarray:
         """RGB in a window that overlaps the slide, mirrored beyond the slide's edges."""
         inside = window.clipped(self.slide.window())
-        before = inside.top - window.top, inside.left - window.left
-        after = window.bottom - inside.bottom, window.right - inside.right
-        rgb = cv2.copyMakeBorder(
-            self._evenly_lit(inside), before[0], after[0], before[1], after[1], cv2.BORDER_REFLECT
-        )
+        rgb = mirrored(self._evenly_lit(inside), inside, window)
         return self.restaining.apply(rgb) if self.restaining else rgb
 
     def channels(self, rgb: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -3,7 +3,8 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -77,8 +78,19 @@ class Example:
     """False for strokes alone. They lie where a detector errs, so they train but never test."""
     image: PathLike | None = None
     """What a table of groups calls its image, if not `name`. The areas of a slide share it."""
+    from_proposal: bool = False
+    """Whether its labels began as a detector's proposal, and so cannot judge that detector."""
     classes: tuple[str, ...] = ONE_CLASS
     """The names of its labels, which all examples of a training share."""
+
+    def read(self) -> GroundTruth:
+        """`load`, with this example's magnification on its slide."""
+        truth = self.load()
+        if self.magnification in (None, truth.slide.magnification):
+            return truth
+        slide = copy(truth.slide)
+        slide.magnification = self.magnification
+        return replace(truth, slide=slide)
 
     @property
     def patient_key(self) -> str:

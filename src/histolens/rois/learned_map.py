@@ -1,51 +1,65 @@
-"""The learned map: the features of each kind of detector, and the mean of its networks."""
+"""The learned map: the features that each network sees, and the weighted mean of their votes."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from typing import TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from histolens.common.progress import Progress, stage
+from histolens.common.progress import Progress
+from histolens.rois.detection_settings import BOTTOM_UP
 from histolens.rois.detector_input import DetectorInput
-from histolens.rois.features.pretrained import deep_features
+from histolens.rois.features.pretrained import Pretrained, deep_features
 from histolens.rois.features.standard import Features, standard_features
-from histolens.rois.map_grids import regrid_planes
-from histolens.rois.network import Network, probabilities
+from histolens.rois.map_grids import regrid, regrid_planes
+from histolens.rois.maps import Maps
+from histolens.rois.network import Network, Source, probabilities
 from histolens.slides import Window
 
-DEEP_PATCHES = (14, 28)
-"""The pretrained model looks twice: at cells, and at half the size for architecture."""
-VOTES = (1, 2, 1)
-"""How much the standard features count, and then each look of the pretrained model."""
-
-FeatureSource: TypeAlias = Callable[[DetectorInput, Window, Progress], Features]
+TOKEN_PATCH = 14
+"""The detector's pixels across a token, at a zoom of 1."""
 
 
-def feature_sources(features: str, model: str | None) -> list[FeatureSource]:
-    """Where the features of each of a detector's networks come from."""
-    if features == "published":
-        return []
-    deep = [partial(deep_features, model, patch) for patch in DEEP_PATCHES] if model else []
-    return [standard_features, *deep]
+@dataclass(frozen=True)
+class FeatureReader:
+    """Gives the features of any `Source` over the window of some bottom-up maps."""
+
+    detector_input: DetectorInput
+    maps: Maps
+    means: dict[str, float]
+    """Those of the bottom-up maps over the whole image."""
+    model: Pretrained | None = None
+
+    def read(self, source: Source, progress: Progress) -> Features:
+        """The features of at least that window."""
+        area = self.maps.window
+        if source.kind == "tokens":
+            assert self.model is not None
+            patch = round(TOKEN_PATCH * source.zoom)
+            return deep_features(self.model, patch, self.detector_input, area, progress)
+        zoomed = replace(self.detector_input, scale=self.detector_input.scale * source.zoom)
+        features = standard_features(zoomed, area, progress)
+        if source.kind == "texture":
+            return features
+        attention = [
+            regrid(self.maps.values[name], area, features.window) / np.float32(self.means[name])
+            for name in BOTTOM_UP
+        ]
+        first, *wider = features.levels
+        return Features(features.window, [np.concatenate([first, np.log1p(attention)]), *wider])
 
 
-def measure(
-    chosen: Sequence[FeatureSource], detector_input: DetectorInput, area: Window, progress: Progress
-) -> Iterable[Features]:
-    """The features of each source, one after another."""
-    for done, source in enumerate(chosen):
-        yield source(
-            detector_input, area, stage(progress, done / len(chosen), (done + 1) / len(chosen))
-        )
+def logits_over(cells: Window, network: Network, features: Features) -> np.ndarray:
+    """One network's log odds, as (classes, rows, columns)."""
+    return regrid_planes(network.logits(features), features.window, cells)
 
 
 def learned_map(
-    networks: Sequence[Network], measured: Iterable[Features], cells: Window
+    logits: Sequence[np.ndarray], votes: Sequence[float], unet: np.ndarray | None = None
 ) -> np.ndarray:
-    """The probabilities (classes, rows, columns), from the mean log odds of the networks."""
-    logits = [
-        regrid_planes(network.logits(features), features.window, cells)
-        for network, features in zip(networks, measured, strict=True)
-    ]
-    return probabilities(np.average(logits, axis=0, weights=np.array(VOTES[: len(logits)], "f4")))
+    """The probabilities of the classes, from the weighted mean of the networks' log odds.
+
+    Those of a `unet` count as much as all the others together.
+    """
+    shares = (np.float32(vote / sum(votes)) for vote in votes)
+    mean = np.sum([share * each for share, each in zip(shares, logits, strict=True) if share], 0)
+    return probabilities(mean if unet is None else (mean + unet) / 2)

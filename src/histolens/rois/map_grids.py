@@ -1,7 +1,8 @@
 """The grids that a detector works on, and moving arrays between grids."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -64,6 +65,24 @@ def interpolated_labels(
 def aligned(window: Window, step: int) -> Window:
     """The smallest window around this one whose edges are multiples of `step`."""
     return window.at(window.downsample * step).at(window.downsample)
+
+
+def even_parts(window: Window, side: int) -> Iterator[Window]:
+    """Parts of about equal size, whose sides are at most `side`."""
+    rows, columns = (
+        np.linspace(start, stop, math.ceil((stop - start) / side) + 1).astype(int).tolist()
+        for start, stop in ((window.top, window.bottom), (window.left, window.right))
+    )
+    for top, bottom in pairwise(rows):
+        for left, right in pairwise(columns):
+            yield Window(top, left, bottom, right, window.downsample)
+
+
+def mirrored(pixels: np.ndarray, inside: Window, window: Window) -> np.ndarray:
+    """The pixels of `inside`, mirrored at its edges to fill the larger `window`."""
+    before = inside.top - window.top, inside.left - window.left
+    after = window.bottom - inside.bottom, window.right - inside.right
+    return cv2.copyMakeBorder(pixels, before[0], after[0], before[1], after[1], cv2.BORDER_REFLECT)
 
 
 def coarsened(window: Window, most_cells: int) -> Window:

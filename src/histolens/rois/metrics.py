@@ -11,7 +11,7 @@ from pydantic import Field
 
 from histolens.common.stored import Frozen
 from histolens.rois.attention.energy import ErrorCosts, decibels
-from histolens.rois.examples import GroundTruth, KnownLabels
+from histolens.rois.examples import KnownLabels
 
 MEANINGFUL_SHARE = 0.7
 """The paper's share of a true ROI that a detected region must cover to mean something."""
@@ -145,15 +145,15 @@ def class_masks(labels: np.ndarray, classes: int) -> Iterator[np.ndarray]:
     return (labels == number for number in range(1, classes + 1))
 
 
-def confusion_matrix(labels: np.ndarray, truth: GroundTruth, classes: int) -> np.ndarray:
-    """The full-resolution pixels of each true label (rows) that were given each label (columns).
+def confusion_matrix(labels: np.ndarray, truth: KnownLabels, classes: int) -> np.ndarray:
+    """The pixels of each true label (rows) that were given each label (columns).
 
     It leaves out those that had no class and were given one that is unknown there.
     """
     pairs = truth.labels[truth.known] * np.uint16(classes + 1) + labels[truth.known]
     counts = np.bincount(pairs, minlength=(classes + 1) ** 2).reshape(classes + 1, -1)
     counts[0, list(truth.unknown_classes)] = 0
-    return counts * truth.window.downsample**2
+    return counts
 
 
 def _share(part: float, whole: float) -> float:
@@ -203,6 +203,10 @@ class HeldOut(Frozen):
     previous_balanced_error: float | None = None
     previous_on_same_images: bool = True
     """False if it had learnt from these patients, so that its figures are from its own test."""
+    compared_dice: float | None = None
+    """The new detector's, if the two were compared only on the images drawn by hand."""
+    can_compare: bool = True
+    """False if too few images had labels that did not begin as a proposal."""
 
     def describe(self) -> str:
         """The figures, in a sentence or two."""
@@ -215,9 +219,17 @@ class HeldOut(Frozen):
             text += f" By class: {listed_dice(self.class_dice)}."
         if self.previous_dice is not None and self.previous_balanced_error is not None:
             where = "" if self.previous_on_same_images else ", in its own earlier test"
+            if self.compared_dice is not None:
+                text += f" On the images drawn by hand alone: Dice {self.compared_dice:.2f}."
+                where = ", on those"
             text += (
                 f" The previous detector{where}: Dice {self.previous_dice:.2f}, "
                 f"balanced error {self.previous_balanced_error:.0%}."
+            )
+        if not self.can_compare:
+            text += (
+                " Whether it beats the previous detector cannot be judged, because the labels "
+                "began as proposals."
             )
         if not self.grouped:
             text += " Images of one patient flatter these figures, so give each image its patient."

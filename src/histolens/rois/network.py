@@ -1,7 +1,7 @@
 """A neural network with one hidden layer, stored as plain numbers."""
 
 import base64
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,9 +35,21 @@ def probabilities(logits: np.ndarray) -> np.ndarray:
     return odds / (odds.sum(axis=0) + np.exp(-highest))
 
 
+class Source(Frozen):
+    """What a network sees."""
+
+    kind: Literal["texture", "attention", "tokens"] = "texture"
+    """The standard features, those and the paper's four maps, or a pretrained model's tokens."""
+    zoom: float = Field(default=1, ge=0.25, le=8)
+    """The width of its pixels, in the detector's."""
+
+
 class Network(Frozen):
     """The log odds of the classes are V · relu(features · W + b) + c."""
 
+    source: Source = Field(default_factory=Source)
+    vote: float = Field(default=1, gt=0, le=100)
+    """How much it counts among a detector's networks."""
     inputs: int = Field(ge=1)
     hidden: int = Field(ge=1, le=128)
     outputs: int = Field(default=1, ge=1)

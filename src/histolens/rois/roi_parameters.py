@@ -10,7 +10,7 @@ from histolens.common.parameter import Choice, Parameter, Text
 FEATURE_SETS = Choice(
     "features",
     "Features",
-    "Standard suits most work. Deep is slower and often more accurate.",
+    "Standard suits most work. Deep trains for a few minutes and is more accurate.",
     {
         "standard": "Standard",
         "deep": "Deep (pretrained model)",
@@ -19,12 +19,12 @@ FEATURE_SETS = Choice(
     default="standard",
     remembered_as="features",
 )
-DEFAULT_MODEL = "facebook/dinov2-small"
 MODEL = Text(
     "model",
     "Model",
-    "A Hugging Face name, which is downloaded at the first training, or a folder.",
-    placeholder=DEFAULT_MODEL,
+    "Leave it empty to fine-tune a small U-Net. Or give a vision transformer's Hugging Face "
+    "name, such as owkin/phikon, or its folder.",
+    placeholder="Fine-tuned U-Net",
     remembered_as="pretrained model",
 )
 
@@ -72,7 +72,7 @@ SETTINGS = (*MAIN_SETTINGS, *ADVANCED_SETTINGS, REGION_SCALE, REGION_BLUR)
 
 ONE_CLASS = ("ROI",)
 """The classes of someone who has named none."""
-MAX_CLASSES = 255
+MAX_CLASSES = 254
 
 LEARNED = "learned"
 WEIGHTS = {
@@ -105,6 +105,12 @@ def check_classes(classes: Sequence[str]) -> tuple[str, ...]:
     if repeated := [name for name, count in Counter(classes).items() if count > 1]:
         raise HistoLensError(f"Two classes are called {repeated[0]}.")
     return tuple(map(str, classes))
+
+
+def require_deep() -> None:
+    """Raise an error that says how to get the deep features, unless they are installed."""
+    if reason := deep_missing():
+        raise HistoLensError(reason)
 
 
 def deep_missing() -> str | None:

@@ -25,9 +25,12 @@ MAX_OVERVIEW_CELLS = 1280**2
 
 OnPartial: TypeAlias = Callable[[Window, np.ndarray], None]
 """Called with each finished part of the labels of a large area."""
-LearnedMap: TypeAlias = Callable[[DetectorInput, Window, Progress], np.ndarray]
+LearnedMap: TypeAlias = Callable[[BottomUp, Maps, Progress], np.ndarray]
+"""The probabilities of the classes over the window of some bottom-up maps."""
 
 _WIDEST_HALO, _LEARNED_HALO = 192, 48
+_ATTENTION_HALO = 8
+"""How far around a cell the networks read the bottom-up maps."""
 
 
 @dataclass(frozen=True)
@@ -95,14 +98,14 @@ class Tiling:
 
     def _maps(self, cells: Window, progress: Progress, core: Window | None = None) -> Maps:
         progress(0, "Detecting ROIs")
-        maps = self.bottom_up.maps(cells)
         if not self.learned:
-            return maps
+            return self.bottom_up.maps(cells)
+        maps = self.bottom_up.maps(self._padded(cells, _ATTENTION_HALO))
         # Far from the `core` that is decided, cells only shape regions, which follow intensity.
         near = core.padded(_LEARNED_HALO).clipped(cells) if core else cells
-        return maps.with_learned(
-            regrid_planes(self.learned(self.detector_input, near, progress), near, cells)
-        )
+        near = self._padded(near, _ATTENTION_HALO)
+        learned = self.learned(self.bottom_up, maps.cropped(near), progress)
+        return maps.cropped(cells).with_learned(regrid_planes(learned, near, cells))
 
     def _tiles(self, area: Window, progress: Progress) -> Iterator[tuple[Window, Progress]]:
         """The part of each tile that is near tissue, and its share of the progress."""

@@ -94,7 +94,9 @@ def test_methods_state_the_parameters_and_cite_what_was_used():
     detector = detector.with_settings(detector.settings.changed(threshold=0.37))
     text = methods_paragraph("detect", Recipe(detector=detector))
     assert "threshold 0.37" in text
-    assert "Gutiérrez R" in text
+    assert "Gutiérrez" not in text
+    published = Recipe(detector=hl.Detector.builtin("published"))
+    assert "Gutiérrez R" in methods_paragraph("detect", published)
 
 
 def test_a_recipe_survives_its_file(tmp_path):

@@ -1,12 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import histolens as hl
 from histolens.plugin.detection.detection_widget import DetectionWidget
-from histolens.plugin.detection.train import features_chooser
+from histolens.plugin.detection.train import features_chooser, scale_question
 from histolens.rois.metrics import HeldOut
 from histolens.rois.roi_parameters import FEATURE_SETS
 from histolens.slides.phantom import he_phantom
+from tests.rois.detectors import class_example, dice
 
 
 @pytest.fixture
@@ -48,7 +51,9 @@ def test_train_compare_go_back_save_and_load(session, user, widget, project, tmp
     assert (
         f"previous detector: Dice {trained.held_out.previous_dice:.2f}" in panel.description.text()
     )
-    assert [list(plot.lines[0][1]) for plot in panel.plots] == list(panel.energies.values())
+    plotted = [list(plot.lines[0][1]) for plot in panel.plots if not plot.isHidden()]
+    assert len(panel.energies) == 2
+    assert plotted == [values for values in panel.energies.values() if values[-1] < values[0]]
 
     user.choose_in_dialog(tmp_path / "mine.json")
     user.click(panel, "Save…")
@@ -60,6 +65,35 @@ def test_train_compare_go_back_save_and_load(session, user, widget, project, tmp
     user.click(panel, "Load…")
     assert "not a HistoLens detector" in panel.status.text()
     assert session.detector.value.identity == trained.identity
+
+
+def test_a_detector_without_a_scale_asks_for_it(viewer, session, user, widget, project, tmp_path):
+    session.project.value = project
+    user.click(widget.training, "Train")
+    field = he_phantom((224, 256), 4)
+    viewer.add_image(field.image.repeat(2, 0).repeat(2, 1), rgb=True)
+    user.settle()
+    assert widget.scale_question.isHidden()
+    session.set_pixel_size(0.25)
+    user.settle()
+    assert not widget.scale_question.isHidden()
+    user.monkeypatch.setattr(scale_question, "ask_pixel_size", lambda *_: 0.5)
+    user.click(widget.scale_question, "Type it…")
+    assert widget.scale_question.isHidden() and project.detector().pixel_size_um == 0.5
+    assert dice(widget.detecting.proposals.detection.mask[::2, ::2], field.roi) > 0.9
+
+
+def test_evaluate_shows_each_class_and_the_confusion_matrix(session, user, widget, project):
+    names = ("<b>Tumor", "Stroma", "Blood")
+    examples = [replace(class_example(seed, str(seed)), classes=names) for seed in range(3)]
+    user.monkeypatch.setattr(hl.Project, "examples", lambda *_: examples)
+    session.project.value = project
+    choose_features(user, widget, "published")
+    user.click(widget, "Evaluate")
+    text = widget.evaluation.table.text()
+    rows = (widget.evaluation.report.parent / "evaluation-classes.csv").read_text("utf-8")
+    stroma = float(rows.splitlines()[2].split(",")[2])
+    assert f"2 Stroma</td><td align=right>{stroma:.3f}" in text and "1 &lt;b&gt;Tumor" in text
 
 
 def test_cancelled_training_changes_nothing(session, user, widget, project):

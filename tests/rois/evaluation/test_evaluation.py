@@ -51,7 +51,7 @@ def test_each_image_is_scored_by_a_detector_that_never_saw_its_patient(run, exam
     assert [indices for indices, _ in trained] == [[1, 4], [0, 2, 4], [0, 1, 2]]
     assert [score.fold for score in evaluation.scores] == [1, 2, 1, 3]
     for score, index in zip(evaluation.scores, [0, 1, 2, 4], strict=True):
-        truth = examples[index].load()
+        truth = examples[index].read()
         mask = trained[score.fold - 1][1].detect(truth.slide).mask
         dice = 2 * (mask & truth.roi).sum() / (mask.sum() + truth.roi.sum())
         assert score.agreements[OURS].dice == pytest.approx(dice)

@@ -70,7 +70,13 @@ def test_the_network_learns_what_no_linear_model_can():
     planes = np.random.default_rng(0).normal(5, 3, (2, 60, 60)).astype(np.float32)
     exclusive_or = (planes[0] > 5) ^ (planes[1] > 5)
     targets = exclusive_or.ravel().astype(np.float32)
-    network = fit_network(planes.reshape(2, -1).T, targets, np.ones(3600), 0, no_progress)
+    network = fit_network(
+        planes.reshape(2, -1).T,
+        np.eye(2, dtype=bool)[targets.astype(int)],
+        np.ones(3600),
+        0,
+        no_progress,
+    )
     logits = network.logits(Features(Window(0, 0, 60, 60), [planes]))
     assert ((logits > 0) == exclusive_or).mean() > 0.95
 
@@ -79,4 +85,4 @@ def test_smoothing_removes_noise_and_keeps_edges():
     grey = np.tile(np.repeat(np.uint8([60, 220]), 30), (40, 1))
     clean = (grey > 100).astype(np.float32)
     noisy = clean + np.random.default_rng(0).normal(0, 0.2, grey.shape).astype(np.float32)
-    assert np.abs(guided_filter(noisy, grey, 4) - clean).max() < 0.15
+    assert np.abs(guided_filter([noisy], grey, 4)[0] - clean).max() < 0.15

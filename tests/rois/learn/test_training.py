@@ -1,10 +1,12 @@
 from dataclasses import replace
 from itertools import groupby
 
+import cv2
 import numpy as np
 import pytest
 
 from histolens import Cancelled, HistoLensError, Window, open_image, train_detector
+from histolens.common.progress import no_progress
 from histolens.rois import Detector, Example, GroundTruth, TrainingSet, evaluate, train_on_examples
 from histolens.rois.attention.energy import ErrorCosts, MezarisEnergy
 from histolens.rois.attention.regions import Regions
@@ -89,6 +91,66 @@ def test_the_previous_detector_is_judged_only_on_patients_it_never_saw():
     assert "its own earlier test" in figures.describe()
 
 
+def test_a_detector_is_not_judged_by_its_own_accepted_proposals():
+    def accepted(seed):
+        truth = example(seed).load()
+        truth = replace(truth, labels=Detector.builtin().detect(truth.slide).labels)
+        return Example(f"accepted {seed}", lambda: truth, from_proposal=True)
+
+    proposals = [accepted(seed) for seed in range(3)]
+    figures = train_on_examples(proposals, "published", Detector.builtin()).held_out
+    assert figures.previous_dice is None and "cannot be judged" in figures.describe()
+
+    by_hand = [example(seed) for seed in (4, 5, 6)]
+    alone, mixed = (
+        train_on_examples(each, "published", Detector.builtin()).held_out
+        for each in (by_hand, by_hand + proposals)
+    )
+    assert mixed.previous_dice == pytest.approx(alone.previous_dice) and not alone.compared_dice
+    assert f"by hand alone: Dice {mixed.compared_dice:.2f}" in mixed.describe()
+
+
+def test_the_search_enlarges_images_whose_detail_is_too_fine():
+    def shrunk(seed):
+        field = phantom(seed, (640, 640))
+        image = cv2.resize(field.image, None, fx=0.2, fy=0.2, interpolation=cv2.INTER_AREA)
+        return image, field.roi[2::5, 2::5]
+
+    images, masks = zip(*map(shrunk, range(4)), strict=True)
+    (network,) = train_detector(images, masks).networks
+    assert network.source.zoom == 0.5
+    assert trained().networks[0].source.zoom == 1
+
+
+def test_the_papers_maps_are_inputs_of_the_network():
+    image, detector = phantom(4).image, trained()
+    tiling = detector.tiling(image, None, no_progress)
+    maps = tiling.bottom_up.maps(tiling.cells)
+    flat = replace(maps, values={name: 0 * values for name, values in maps.values.items()})
+    seeing, blind = (tiling.learned(tiling.bottom_up, each, no_progress) for each in (maps, flat))
+    assert np.abs(seeing - blind).max() > 0.01
+
+
+def test_a_magnification_stands_in_for_the_pixel_size():
+    detector = train_on_examples([replace(example(0), magnification=20)])
+    scan = open_image(phantom(4).image.repeat(2, 0).repeat(2, 1))
+    scan.magnification = 40
+    found = detector.detect(scan)
+    assert (detector.pixel_size_um, detector.grid(scan), found.warnings) == (0.5, 8, ())
+    assert dice(found.mask[::2, ::2], phantom(4).roi) > 0.9
+
+
+@pytest.mark.parametrize("size", [0.25, 1.0])
+def test_a_detector_without_a_pixel_size_asks_for_it_and_then_adapts(size):
+    detector, image = train_on_examples([example(0)]), phantom(4).image
+    same = open_image(image, pixel_size_um=size)
+    assert "Give the detector their pixel size" in detector.detect(same).warnings[0]
+    told = Detector.from_bytes(detector.with_pixel_size(size).to_bytes(), "saved")
+    assert np.array_equal(told.detect(same).mask, detector.detect(image).mask)
+    assert told.grid(open_image(image, pixel_size_um=size / 2)) == 8
+    assert told.identity != detector.identity and not told.detect(same).warnings
+
+
 def test_strokes_train_but_are_never_tested_on():
     fields = [phantom(seed) for seed in range(4)]
     examples = examples_from_arrays(
@@ -168,7 +230,7 @@ def test_training_can_be_cancelled(when):
             raise Cancelled
 
     with pytest.raises(Cancelled):
-        train_on_examples([example(0)], progress=cancel)
+        train_on_examples([example(seed) for seed in range(3)], progress=cancel)
 
 
 IMAGE, ROI = phantom(0).image, phantom(0).roi

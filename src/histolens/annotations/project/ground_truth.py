@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.classes import folded
 from histolens.annotations.labels.snapshot import Snapshot, covered
-from histolens.annotations.labels.states import TAUGHT, is_in, looked_up
+from histolens.annotations.labels.states import TAUGHT, State, is_in, looked_up
 from histolens.annotations.project import mask_folders
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.importing import table_name
@@ -20,6 +19,7 @@ from histolens.annotations.project.repairs import check_project
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress
 from histolens.rois.examples import Example, GroundTruth
+from histolens.rois.map_grids import even_parts
 from histolens.slides import Window, open_image
 from histolens.slides.slide import MAX_FIELD_PIXELS
 
@@ -94,6 +94,7 @@ def project_examples(project: ProjectFolder, progress: Progress = no_progress) -
             magnification=entry.magnification,
             image=table_name(project, entry),
             classes=labels.classes.names,
+            from_proposal=bool(labels.snapshot.keys_with({State.ACCEPTED})),
         )
         if entry.shape[0] * entry.shape[1] <= MAX_FIELD_PIXELS:
             whole = partial(load, labels.window, [])
@@ -113,7 +114,7 @@ def _areas_of_slide(snapshot: Snapshot) -> Iterator[tuple[Window, list[Window], 
     """Yield each training window, the areas to exclude from it, and whether it is finished."""
     finished = snapshot.finished_windows
     for number, area in enumerate(finished):
-        for part in _even_parts(area):
+        for part in even_parts(area, MAX_AREA_SIDE):
             if not covered(finished[:number], part).all():
                 yield part, finished[:number], True
     for key in snapshot.keys_with(TAUGHT):
@@ -124,16 +125,6 @@ def _areas_of_slide(snapshot: Snapshot) -> Iterator[tuple[Window, list[Window], 
             top, left = tile.top + top, tile.left + left
             around = Window(top, left, top + height, left + width, tile.downsample)
             yield around.padded(_CONTEXT_CELLS).clipped(tile), finished, False
-
-
-def _even_parts(area: Window) -> Iterator[Window]:
-    rows, columns = (
-        np.linspace(start, stop, -((start - stop) // MAX_AREA_SIDE) + 1).astype(int).tolist()
-        for start, stop in ((area.top, area.bottom), (area.left, area.right))
-    )
-    for top, bottom in pairwise(rows):
-        for left, right in pairwise(columns):
-            yield Window(top, left, bottom, right, area.downsample)
 
 
 def _load_area(

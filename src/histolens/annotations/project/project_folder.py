@@ -172,6 +172,7 @@ class ProjectFolder:
             if path.is_file() and fingerprint(scene_path(path, entry.scene)) == entry.fingerprint:
                 slide = open_image(path, scene=entry.scene, pixel_size_um=entry.pixel_size_um)
                 slide.name = entry.name
+                slide.magnification = entry.magnification or slide.magnification
                 return slide
         raise HistoLensError(
             f"{entry.name} has changed since it was added, so its labels may not fit. Use “Find "

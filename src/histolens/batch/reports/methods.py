@@ -14,6 +14,7 @@ from histolens.batch.recipe import Recipe, installed_versions
 from histolens.common.wording import counted
 from histolens.rois import Detector
 from histolens.rois.features.model_folders import short_name
+from histolens.rois.roi_parameters import LEARNED, ONE_CLASS
 from histolens.stains import StainModel, StainSettings
 from histolens.stains.sets import has_counterstain
 from histolens.stains.stain_parameters import ALPHA, AUTOMATIC, BAYESIAN_METHODS, BETA, GAMMA
@@ -31,6 +32,8 @@ _CITATIONS = {
     "Gutiérrez et al., 2011": "Gutiérrez R, Gómez F, Roa-Peña L, Romero E. A supervised visual "
     "model for finding regions of interest in basal cell carcinoma images. Diagnostic Pathology "
     "2011;6:26.",
+    "He et al., 2016": "He K, Zhang X, Ren S, Sun J. Deep residual learning for image recognition. "
+    "IEEE Conference on Computer Vision and Pattern Recognition 2016:770–778.",
     "Oquab et al., 2023": "Oquab M, et al. DINOv2: learning robust visual features without "
     "supervision. arXiv:2304.07193, 2023.",
 }
@@ -59,11 +62,6 @@ _BASES = {
     Basis.REVIEWED_AREAS: "measured only within the areas that the user had reviewed",
     Basis.CORRECTED: "proposed automatically and corrected by the user",
     Basis.PROPOSED: "proposed automatically without review",
-}
-_FEATURES = {
-    "published": "",
-    "standard": ", extended with a learned map of stain, texture and context features",
-    "deep": ", extended with a learned map of stain, texture and pretrained features",
 }
 
 
@@ -213,23 +211,48 @@ def _fixed_colours(settings: StainSettings) -> Iterator[str]:
 
 
 def _detection(detector: Detector) -> Iterator[str]:
-    extension = _FEATURES[detector.features]
-    if extension and not detector.is_trained:
-        extension = ", extended with a map of cell-rich, hematoxylin-dense tissue"
-    yield (
-        "Regions of interest were detected with a supervised model of visual attention (Gutiérrez "
-        f"et al., 2011){extension}."
-    )
+    classes = f" ({', '.join(detector.classes)})" if detector.classes != ONE_CLASS else ""
+    yield f"Regions of interest{classes} were detected {_detection_method(detector)}."
     origin = "trained on annotated images" if detector.is_trained else "the built-in one"
-    size = f", at {detector.pixel_size_um:.3g} µm per pixel" if detector.pixel_size_um else ""
+    size = f" of {detector.pixel_size_um:.3g} µm per pixel" if detector.pixel_size_um else ""
     yield f"The detector ({detector.identity}) was {origin}{size}."
+    if detector.networks and (zoom := detector.networks[0].source.zoom) != 1:
+        yield f"A pattern search on held-out images chose to work at {1 / zoom:g} times their size."
+    settings = detector.settings
+    used = {"threshold", "region_size", "smoothing"}
+    used |= {"region_weight", "region_scale", "region_blur"} if settings.region_weight else set()
+    yield f"Its settings were: {_listed(settings.model_dump(include=used))}."
+    if settings.class_thresholds:
+        yield f"The thresholds of the classes were: {_listed(settings.class_thresholds)}."
+    for name in detector.classes if settings.class_weights else ONE_CLASS:
+        weights = {key: weight for key, weight in settings.weights_of(name).items() if weight}
+        if weights.keys() != {LEARNED}:
+            whose = f" for {name}" if settings.class_weights else ""
+            yield f"The weights of its maps{whose} were: {_listed(weights) or 'all 0'}."
+
+
+def _detection_method(detector: Detector) -> str:
+    if detector.features == "published":
+        return "with a supervised model of visual attention (Gutiérrez et al., 2011)"
+    if not detector.is_trained:
+        return "as tissue that is crowded with nuclei, by a fixed rule"
+    attention = ", and on Itti's saliency maps and local entropy (Gutiérrez et al., 2011)"
+    has_attention = detector.networks[0].source.kind == "attention"
+    method = (
+        f"by a neural network on stain, texture and context features{attention * has_attention}"
+    )
+    if detector.unet:
+        method += ", averaged with a U-Net fine-tuned from ResNet-18 (He et al., 2016)"
     if detector.model:
-        cited = " (Oquab et al., 2023)" if "dinov2" in short_name(detector.model).lower() else ""
-        yield f"The pretrained model was {short_name(detector.model)}{cited}."
-    values = detector.settings.model_dump(exclude={"class_thresholds", "class_weights"})
-    weights = ", ".join(f"{name} {weight:.3g}" for name, weight in values.pop("weights").items())
-    settings = ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in values.items())
-    yield f"Its settings were: {settings}; map weights: {weights}."
+        name = short_name(detector.model)
+        cited = " (Oquab et al., 2023)" if "dinov2" in name.lower() else ""
+        pin = f" (weights' SHA-256 {detector.model_pin.sha256[:12]})" if detector.model_pin else ""
+        method += f", averaged with networks on the frozen features of {name}{cited}{pin}"
+    return method
+
+
+def _listed(values: dict[str, float]) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in values.items())
 
 
 def _numbers(values: Iterable[float]) -> str:

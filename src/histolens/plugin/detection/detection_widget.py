@@ -13,6 +13,7 @@ from histolens.plugin.detection.project.project_panel import ProjectPanel
 from histolens.plugin.detection.project.repair_bar import RepairBar
 from histolens.plugin.detection.results.results_panel import ResultsPanel
 from histolens.plugin.detection.train.evaluation_panel import EvaluationPanel
+from histolens.plugin.detection.train.scale_question import ScaleQuestion
 from histolens.plugin.detection.train.training_panel import TrainingPanel
 
 
@@ -48,6 +49,9 @@ class DetectionWidget(Dock):
         for job in (self.training, self.evaluation):
             job.runner.failed.connect(self.repairs.check_all)
         self.layout().insertWidget(self.layout().indexOf(self.scroll_area), self.repairs)
+        self.scale_question = ScaleQuestion(session)
+        self.scale_question.answered.connect(self.detect)
+        self.layout().insertWidget(self.layout().indexOf(self.scroll_area), self.scale_question)
         self.layout().insertWidget(self.layout().indexOf(self.scroll_area), self.tabs)
         self.add(*self._pages.values())
         self.tabs.currentChanged.connect(self._show_page)

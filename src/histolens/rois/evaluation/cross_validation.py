@@ -85,7 +85,7 @@ def _fold_progress(progress: Progress, number: int, count: int) -> Progress:
 
 
 def _score(detector: Detector, fold: int, example: Example) -> ImageScore:
-    truth = example.load()
+    truth = example.read()
     window = truth.window
     found = detector.detect(truth.slide, window)
     coarse = window.at(max(BASELINE_DOWNSAMPLE, window.downsample))
@@ -107,10 +107,10 @@ def _score(detector: Detector, fold: int, example: Example) -> ImageScore:
     return ImageScore(
         example.name,
         example.group,
-        example.magnification or truth.slide.magnification,
+        truth.slide.magnification,
         fold,
         agreements,
         float(truth.known.mean()),
         picture_uri(agreement_overlay(truth, labels)),
-        confusion_matrix(labels, truth, classes),
+        confusion_matrix(labels, truth.known_labels, classes) * window.downsample**2,
     )

@@ -29,7 +29,7 @@ from histolens.rois.evaluation.scores import (
     summarize,
 )
 from histolens.rois.examples import GroundTruth
-from histolens.rois.learn.training import MIN_KNOWN_SHARE
+from histolens.rois.learn.fitting import MIN_KNOWN_SHARE
 from histolens.rois.metrics import (
     MEANINGFUL_SHARE,
     Agreement,

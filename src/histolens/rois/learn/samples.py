@@ -16,27 +16,31 @@ from histolens.common.threads import thread_map
 from histolens.rois.attention.bottom_up import BottomUp
 from histolens.rois.attention.energy import ErrorCosts, MezarisEnergy
 from histolens.rois.decision import Decider
+from histolens.rois.detection_settings import DetectionSettings
 from histolens.rois.detector_input import DetectorInput
 from histolens.rois.examples import Example, GroundTruth, KnownLabels
-from histolens.rois.features.standard import Features, standard_features
-from histolens.rois.learned_map import FeatureSource, learned_map, measure
+from histolens.rois.features.pretrained import Pretrained
+from histolens.rois.features.standard import Features
+from histolens.rois.learn.labelled_pictures import MAX_PICTURE_CELLS, LabelledPicture
+from histolens.rois.learned_map import FeatureReader, learned_map, logits_over
 from histolens.rois.map_grids import CELL
 from histolens.rois.maps import Maps
-from histolens.rois.metrics import ClassAgreement, class_masks
-from histolens.rois.network import Network
+from histolens.rois.metrics import ClassAgreement, class_masks, confusion_matrix
+from histolens.rois.network import Network, Source
 from histolens.rois.roi_parameters import ONE_CLASS
 from histolens.slides import Window
 
 MAX_SAMPLE_NUMBERS = 70_000_000
 """For each network, over all examples."""
-MAX_CROP_CELLS = 1_600_000
-MIN_CROP_SIDE = 128
-ZOOMS = (0.8, 1.0, 1.25)
+MAX_CROP_CELLS = 1_000_000
+MIN_CROP_SIDE = 112
+AUGMENTED_ZOOMS = (0.8, 1.0, 1.25)
 """Each example is also seen in other colours at these scales."""
 
 _MAX_SAMPLES = 2000
 _PIECE = 384
 _MAX_PIECES = 8
+_LEAST_PICTURE_SIDE = 40
 _FULL_WEIGHT_CELLS = 4000
 
 
@@ -66,15 +70,32 @@ class ValidationCrop:
 
     example: Example
     decider: Decider
-    features: list[Features]
     truth: KnownLabels
     """On the grid of the maps."""
+    features: Sequence[Features] = ()
+    """Of each source."""
+    logits: Sequence[np.ndarray] = ()
+    """Of a network for each source that has not seen this patient."""
+    unet_logits: np.ndarray | None = None
+    """Likewise."""
+
+    @property
+    def window(self) -> Window:
+        """Its area, on the grid of the maps."""
+        return self.decider.maps.window
 
     def predicted(self, networks: Sequence[Network]) -> Self:
-        """A copy with the learned map of `networks`, which must not have seen this patient."""
-        maps = self.decider.maps
-        if networks:
-            maps = maps.with_learned(learned_map(networks, self.features, maps.window))
+        """A copy with the log odds of `networks`, and with regions of its own."""
+        maps, pairs = self.decider.maps, zip(networks, self.features, strict=True)
+        logits = [logits_over(maps.window, *pair) for pair in pairs]
+        decider = Decider(maps, self.decider.means, self.example.classes)
+        return replace(self, decider=decider, logits=logits)
+
+    def mixed(self, votes: Sequence[float]) -> Self:
+        """A copy with the learned map that `votes` make of the log odds, if there are any."""
+        if not self.logits:
+            return self
+        maps = self.decider.maps.with_learned(learned_map(self.logits, votes, self.unet_logits))
         return replace(self, decider=Decider(maps, self.decider.means, self.example.classes))
 
     def of_class(self, number: int) -> Self:
@@ -91,13 +112,14 @@ class ValidationCrop:
         return MezarisEnergy(self.truth.labels, self.truth.known, CELL)
 
     @cached_property
-    def costs(self) -> list[ErrorCosts]:
-        """The terms of eq. 3, for each class."""
-        masks = class_masks(self.truth.labels, len(self.example.classes))
-        return [
-            ErrorCosts.of(mask, self.truth.known_for(number), CELL)
-            for number, mask in enumerate(masks, 1)
-        ]
+    def costs(self) -> ErrorCosts:
+        """The terms of eq. 3."""
+        return ErrorCosts.of(self.truth.labels > 0, self.truth.known, CELL)
+
+    def confusion(self, settings: DetectionSettings) -> np.ndarray:
+        """The confusion matrix under `settings`, in cells."""
+        labels = self.decider.decide(settings).labels()
+        return confusion_matrix(labels, self.truth, len(self.example.classes))
 
     def agreement(self, labels: np.ndarray) -> ClassAgreement:
         """How well labels on this crop's grid match the ground truth."""
@@ -111,10 +133,12 @@ class TrainingImage:
     example: Example
     stains: tuple[str, ...]
     areas: np.ndarray
-    """How many known cells have each label."""
+    """How many known pixels have each label."""
     samples: list[list[Samples]]
     """For each source of features."""
     crop: ValidationCrop | None
+    pictures: list[LabelledPicture]
+    """For the U-Net. The first covers the crop."""
 
 
 def crop_sides(groups: Sequence[str | None]) -> list[int]:
@@ -126,46 +150,67 @@ def crop_sides(groups: Sequence[str | None]) -> list[int]:
     return [side * (index in chosen) for index in range(len(groups))]
 
 
+@dataclass(frozen=True)
+class SamplingPlan:
+    """What is kept of each example."""
+
+    sources: tuple[Source, ...]
+    model: Pretrained | None
+    keeps_pictures: bool
+    share: float
+    """Each example's share of the budgets."""
+
+
 def sample_example(
     example: Example,
     truth: GroundTruth,
     scale: float,
-    chosen: Sequence[FeatureSource],
-    share: float,
+    plan: SamplingPlan,
     crop_side: int,
     progress: Progress,
 ) -> TrainingImage:
-    """Measure an example that has known pixels, with `share` of the budget for samples."""
-    if truth.labels.max(where=truth.known, initial=0) > len(example.classes):
+    """Measure an example that has known pixels."""
+    classes = len(example.classes)
+    if truth.labels.max(where=truth.known, initial=0) > classes:
         raise HistoLensError(f"{example.name} has more labels than classes.")
     # Each example gets its own variations, whatever else is in the set.
     random = np.random.default_rng(zlib.crc32(ascii(example.name).encode()))
     detector_input = DetectorInput.of(truth.slide, scale)
-    classes = len(example.classes)
+    bottom_up = BottomUp.fit(detector_input)
     pieces = _pieces(truth, classes, detector_input.cells, random)
-    known_cells = (
-        np.count_nonzero(truth.known)
-        * (truth.window.downsample / detector_input.cells.downsample) ** 2
-    )
+    areas = np.bincount(truth.labels[truth.known], minlength=classes + 1)
+    known_cells = areas.sum() * (truth.window.downsample / detector_input.cells.downsample) ** 2
     weight = min(known_cells, _FULL_WEIGHT_CELLS) / sum(known for _, known in pieces)
-    samples: list[list[Samples]] = [[] for _ in chosen]
-    crop = None
+    samples: list[list[Samples]] = [[] for _ in plan.sources]
+    crop, pictures, share = None, [], plan.share / len(pieces)
     for done, (piece, known) in enumerate(pieces):
         step = stage(progress, done / len(pieces), (done + 1) / len(pieces))
-        measured = list(measure(chosen, detector_input, piece, step))
-        if crop_side and crop is None:
-            crop = _validation_crop(example, detector_input, truth, piece, crop_side, measured)
-        for index, features in enumerate(measured):
-            # A pretrained model is slow, and has seen such variety already.
-            zooms = () if index else ZOOMS
-            budget = share * MAX_SAMPLE_NUMBERS / features.count / len(pieces) / (1 + len(zooms))
-            count = math.ceil(min(budget, _MAX_SAMPLES))
-            draw = partial(_draw, truth, classes, piece, count, weight * known / (1 + len(zooms)))
-            augmented = [detector_input.augmented(random, zoom, piece) for zoom in zooms]
-            samples[index] += [draw(features), *_draw_augmented(draw, augmented, piece)]
-    areas = np.bincount(truth.labels[truth.known], minlength=classes + 1)
-    areas = areas * known_cells / areas.sum()
-    return TrainingImage(example, detector_input.stains.names, areas, samples, crop)
+        reader = FeatureReader(detector_input, bottom_up.maps(piece), bottom_up.means, plan.model)
+        if crop_side and not done:
+            crop = _validation_crop(example, reader, truth, crop_side)
+        if plan.keeps_pictures:
+            cover = truth.shares(piece, classes).sum(axis=0)
+            side = max(math.isqrt(round(share * MAX_PICTURE_CELLS)), _LEAST_PICTURE_SIDE)
+            window = _busiest(piece, side, cover)
+            if crop and not done and window.clipped(crop.window) != crop.window:
+                window = crop.window
+            pictures.append(LabelledPicture.of(detector_input, truth, classes, window))
+        zooms = AUGMENTED_ZOOMS if plan.sources else ()
+        augmented = [detector_input.augmented(random, zoom, piece) for zoom in zooms]
+        for index, source in enumerate(plan.sources):
+            count = len(plan.sources)
+            features = reader.read(source, stage(step, index / count, (index + 1) / count))
+            if crop and not done:
+                crop = replace(crop, features=[*crop.features, features.kept_around(crop.window)])
+            # A pretrained model has seen such variety already, and enlarging twice is slow.
+            variants = [] if source.kind == "tokens" else augmented[source.zoom < 1 :]
+            budget = share * MAX_SAMPLE_NUMBERS / features.count / (1 + len(variants))
+            places = math.ceil(min(budget, _MAX_SAMPLES))
+            draw = partial(
+                _draw, truth, classes, piece, places, weight * known / (1 + len(variants))
+            )
+            samples[index] += [draw(features), *_draw_augmented(draw, reader, source, variants)]
+    return TrainingImage(example, detector_input.stains.names, areas, samples, crop, pictures)
 
 
 def _pieces(
@@ -188,11 +233,13 @@ def _pieces(
 
 
 def _draw_augmented(
-    draw: Callable[[Features], Samples], inputs: list[DetectorInput], piece: Window
+    draw: Callable[[Features], Samples],
+    reader: FeatureReader,
+    source: Source,
+    inputs: list[DetectorInput],
 ) -> Iterator[Samples]:
-    return thread_map(
-        lambda detector_input: draw(standard_features(detector_input, piece, no_progress)), inputs
-    )
+    readers = [replace(reader, detector_input=each) for each in inputs]
+    return thread_map(lambda each: draw(each.read(source, no_progress)), readers)
 
 
 def _draw(
@@ -218,27 +265,18 @@ def _draw(
 
 
 def _validation_crop(
-    example: Example,
-    detector_input: DetectorInput,
-    truth: GroundTruth,
-    piece: Window,
-    side: int,
-    measured: list[Features],
+    example: Example, reader: FeatureReader, truth: GroundTruth, side: int
 ) -> ValidationCrop:
+    piece = reader.maps.window
     shares = truth.shares(piece, len(example.classes))
     window = _busiest(piece, side, shares.sum(axis=0))
     shares = shares[:, *window.slices_in(piece)]
-    bottom_up = BottomUp.fit(detector_input)
-    maps = Maps.blank(window, list(bottom_up.means))
-    found = bottom_up.maps(window)
-    maps.paste(
-        Maps(window, {name: found.values[name] for name in maps.values}, found.grey, found.eligible)
-    )
+    maps, found = Maps.blank(window, list(reader.means)), reader.maps.cropped(window)
+    maps.paste(replace(found, values={name: found.values[name] for name in maps.values}))
     cover = shares.sum(axis=0)
     known = cover > 0.5 * min(cover.max(), 0.9)
     labels = KnownLabels(shares.argmax(axis=0).astype(np.uint8), known, truth.unknown_classes)
-    features = [each.kept_around(window) for each in measured]
-    return ValidationCrop(example, Decider(maps, bottom_up.means), features, labels)
+    return ValidationCrop(example, Decider(maps, reader.means), labels)
 
 
 def _busiest(piece: Window, side: int, known: np.ndarray) -> Window:

@@ -1,28 +1,29 @@
-"""The paper's two pattern searches: first for the regions, then for the weights."""
+"""The pattern searches, whose ground truth is the labels.
+
+The published detector gets the paper's two. With a learned map, one sets the working scale and the
+mix of the networks, and another how their map becomes ROIs.
+"""
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
-from itertools import count
+from dataclasses import replace
+from functools import partial, reduce
 from operator import getitem
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from histolens.common.parameter import Parameter
-from histolens.common.progress import Progress
-from histolens.rois.attention.energy import ErrorCosts
 from histolens.rois.attention.search import pattern_search
 from histolens.rois.detection_settings import BOTTOM_UP, DetectionSettings
+from histolens.rois.examples import MIN_GROUPS
 from histolens.rois.learn.samples import ValidationCrop
-from histolens.rois.metrics import class_masks
+from histolens.rois.network import Source
 from histolens.rois.roi_parameters import (
     CLASS_THRESHOLD,
-    LEARNED,
     REGION_BLUR,
     REGION_SCALE,
     REGION_SIZE,
-    REGION_WEIGHT,
     SMOOTHING,
     THRESHOLD,
     WEIGHTS,
@@ -31,11 +32,12 @@ from histolens.rois.roi_parameters import (
 OnEnergy: TypeAlias = Callable[[str, float], None]
 """Called with the stage and its lowest energy so far, after each evaluation."""
 REGIONS_STAGE, WEIGHTS_STAGE = "Regions (Mezaris)", "Weights (Villegas-Marichal)"
-MAX_EVALUATIONS = {REGIONS_STAGE: 24, WEIGHTS_STAGE: 60}
+SCALE_STAGE, DECISION_STAGE = "Scale and mix (error, %)", "Thresholds and sizes (error, %)"
+MAX_EVALUATIONS = {REGIONS_STAGE: 24, WEIGHTS_STAGE: 60, SCALE_STAGE: 16, DECISION_STAGE: 50}
 
-_MAX_CELLS = {REGIONS_STAGE: 150_000, WEIGHTS_STAGE: 700_000}
-_CAUTION = 2
-"""With a learned map, the defaults give way only to gains of this many standard errors."""
+_MAX_REGION_CELLS, _MAX_CELLS = 150_000, 1_000_000
+_FINE_SCALE_PRICE = 0.02
+"""Enlarging makes detection slower, so it must also lower the error by this share."""
 
 
 class _Axis(NamedTuple):
@@ -50,55 +52,149 @@ def tune_regions(
     crops: Sequence[ValidationCrop], start: DetectionSettings, on_energy: OnEnergy
 ) -> DetectionSettings:
     """Eq. 2: the segmentation that best matches the true regions."""
-    steps = {REGION_SCALE: 0.25, REGION_BLUR: 0.25}
-    # With a learned map the size also removes small ROIs, so the second search sets it.
-    if LEARNED not in start.weights:
-        steps[REGION_SIZE] = 0.25
+    some = _within(crops, _MAX_REGION_CELLS)
 
-    def energy(crop: ValidationCrop, settings: DetectionSettings) -> float:
-        return crop.mezaris(crop.decider.regions(settings))
+    def energy(settings: DetectionSettings) -> float:
+        return float(np.mean([crop.mezaris(crop.decider.regions(settings)) for crop in some]))
 
-    return _search(REGIONS_STAGE, energy, crops, start, _axes(steps), on_energy)
+    axes = _axes({REGION_SCALE: 0.25, REGION_BLUR: 0.25, REGION_SIZE: 0.25})
+    return _search(REGIONS_STAGE, energy, start, axes, 3, on_energy) if crops else start
 
 
 def tune_weights(
     crops: Sequence[ValidationCrop], start: DetectionSettings, on_energy: OnEnergy
 ) -> DetectionSettings:
-    """The weights, and with a learned map all else that decides, under eq. 3."""
+    """Eq. 3: the weights of the paper's four maps, for each class against the rest."""
     if not crops:
         return start
-    classes = crops[0].example.classes
-    if LEARNED in start.weights:
-        axes = _axes({SMOOTHING: 0.2, REGION_SIZE: 0.2, REGION_WEIGHT: 0.5})
-        if len(classes) == 1:
-            axes = _axes({THRESHOLD: 0.1}) + axes
-        else:
-            start = start.changed(class_thresholds=dict.fromkeys(classes, 0.5))
-            axes += [_Axis(("class_thresholds", name), CLASS_THRESHOLD, 0.2) for name in classes]
-    elif len(classes) == 1:
-        axes = [_Axis(("weights", name), WEIGHTS[name], 0.5) for name in BOTTOM_UP]
-    else:
-        return _weights_of_each_class(crops, start, on_energy)
-    areas = sum(np.array([each.missing.sum() for each in crop.costs]) for crop in crops)
-    # Each class counts equally, however rare it is.
-    importance = np.divide(np.mean(areas), areas, out=np.ones(len(classes)), where=areas > 0)
+    classes, some = crops[0].example.classes, _within(crops, _MAX_CELLS)
+    if len(classes) > 1:
+        return _tune_each_class(some, start, on_energy)
 
-    def energy(crop: ValidationCrop, settings: DetectionSettings) -> float:
-        masks = class_masks(crop.decider.decide(settings).labels(), len(classes))
-        return np.dot(importance, list(map(ErrorCosts.villegas_marichal, crop.costs, masks)))
-
-    return _search(WEIGHTS_STAGE, energy, crops, start, axes, on_energy)
+    axes = [_Axis(("weights", name), WEIGHTS[name], 0.5) for name in BOTTOM_UP]
+    return _search(WEIGHTS_STAGE, partial(_villegas_marichal, some), start, axes, 3, on_energy)
 
 
-def _weights_of_each_class(
+def _tune_each_class(
     crops: Sequence[ValidationCrop], start: DetectionSettings, on_energy: OnEnergy
 ) -> DetectionSettings:
-    """The paper's search for each class against the rest, one after another."""
-    weights = {
-        name: tune_weights([crop.of_class(number) for crop in crops], start, on_energy).weights
-        for number, name in enumerate(crops[0].example.classes, 1)
-    }
+    """One search after another. The energy that is reported is the sum over the classes."""
+    classes = crops[0].example.classes
+    own = {name: [crop.of_class(at) for crop in crops] for at, name in enumerate(classes, 1)}
+    lowest = {name: _villegas_marichal(own[name], start) for name in classes}
+
+    def report(name: str, stage: str, energy: float) -> None:
+        lowest[name] = energy
+        on_energy(stage, sum(lowest.values()))
+
+    weights = {name: tune_weights(own[name], start, partial(report, name)).weights for name in own}
     return start.changed(class_weights=weights)
+
+
+def _villegas_marichal(crops: Sequence[ValidationCrop], settings: DetectionSettings) -> float:
+    each = [crop.costs.villegas_marichal(crop.decider.decide(settings).labels()) for crop in crops]
+    return float(np.mean(each))
+
+
+def tune_votes(
+    crops: Sequence[ValidationCrop], sources: Sequence[Source], on_energy: OnEnergy
+) -> tuple[float, ...]:
+    """How much the network of each source counts. Those with no vote need not run.
+
+    The first axis is the working scale: of the standard features, only those at that scale vote.
+    The others are the votes of a pretrained model's tokens, which start at 1 / zoom.
+    """
+    zooms = [source.zoom for source in sources if source.kind != "tokens"]
+    start = [zooms.index(1), *(1 / source.zoom for source in sources[len(zooms) :])]
+
+    def votes_at(point: Sequence[float] | np.ndarray) -> tuple[float, ...]:
+        return *(0.5 * (at == int(point[0])) for at in range(len(zooms))), *map(float, point[1:])
+
+    if len(sources) < 2 or not can_tune(crops):
+        return votes_at(start)
+    some = [replace(crop, unet_logits=None) for crop in _within(crops, _MAX_CELLS)]
+    error = CautiousError([crop.mixed(votes_at(start)) for crop in some], DetectionSettings(), 1)
+
+    def energy(point: np.ndarray) -> float:
+        # The model that the user asked for is never left out.
+        if len(point) > 1 and not point[1:].any():
+            return math.inf
+        found = error([crop.mixed(votes_at(point)) for crop in some], DetectionSettings())
+        return found * (1 + _FINE_SCALE_PRICE * (zooms[int(point[0])] < 1))
+
+    tokens = len(start) - 1
+    best = pattern_search(
+        energy,
+        start,
+        [1, *[0.5] * tokens],
+        0,
+        [len(zooms) - 1, *[1] * tokens],
+        refinements=0,
+        max_evaluations=MAX_EVALUATIONS[SCALE_STAGE],
+        on_energy=lambda lowest: on_energy(SCALE_STAGE, lowest),
+    )
+    return votes_at(best.point)
+
+
+def tune_decision(crops: Sequence[ValidationCrop], on_energy: OnEnergy) -> DetectionSettings:
+    """The smoothing, the region size and each class's threshold, on crops with a learned map."""
+    start = DetectionSettings()
+    if not can_tune(crops):
+        return start
+    classes, some = crops[0].example.classes, _within(crops, _MAX_CELLS)
+    axes = _axes({REGION_SIZE: 0.4, SMOOTHING: 0.1})
+    if len(classes) == 1:
+        axes += _axes({THRESHOLD: 0.1})
+    else:
+        start = start.changed(class_thresholds=dict.fromkeys(classes, 0.5))
+        axes += [_Axis(("class_thresholds", name), CLASS_THRESHOLD, 0.2) for name in classes]
+    # For one class, balanced training has already put the best threshold near the default.
+    error = CautiousError(some, start, 2 if len(classes) == 1 else 1)
+    return _search(DECISION_STAGE, lambda at: error(some, at), start, axes, 1, on_energy)
+
+
+def can_tune(crops: Sequence[ValidationCrop]) -> bool:
+    """Whether there are enough crops to tell a gain from chance."""
+    return len(crops) >= MIN_GROUPS
+
+
+class CautiousError:
+    """The error in percent, plus `caution` standard errors of its change from a start.
+
+    A gain that rests on a few patients will not hold for the next one. For one class the error is
+    the balanced error, and for several it is one minus their mean Dice.
+    """
+
+    def __init__(
+        self, crops: Sequence[ValidationCrop], start: DetectionSettings, caution: float
+    ) -> None:
+        self._caution = caution
+        keys = [crop.example.patient_key for crop in crops]
+        self._patients = np.unique(keys, return_inverse=True)[1]
+        if len(set(keys)) < MIN_GROUPS:
+            self._patients = np.arange(len(crops))
+        self._start = self._errors(crops, start)[1:]
+
+    def __call__(self, crops: Sequence[ValidationCrop], settings: DetectionSettings) -> float:
+        """For the same crops, perhaps with other maps."""
+        pooled, *without_each = self._errors(crops, settings)
+        jackknife = np.std(without_each - self._start) * math.sqrt(len(without_each) - 1)
+        return 100 * (pooled + self._caution * jackknife)
+
+    def _errors(self, crops: Sequence[ValidationCrop], settings: DetectionSettings) -> np.ndarray:
+        """That of all patients, and then that without each."""
+        each = np.array([crop.confusion(settings) for crop in crops], float)
+        by_patient = np.zeros((self._patients.max() + 2, *each.shape[1:]))
+        np.add.at(by_patient, self._patients + 1, each)
+        counts = each.sum(axis=0) - by_patient
+        right, true, found = np.diagonal(counts, 0, 1, 2), counts.sum(axis=2), counts.sum(axis=1)
+        if each.shape[1] == 2:
+            return 1 - (right / np.maximum(true, 1)).mean(axis=1)
+        return 1 - (2 * right / np.maximum(true + found, 1))[:, 1:].mean(axis=1)
+
+
+def _within(crops: Sequence[ValidationCrop], cells: int) -> Sequence[ValidationCrop]:
+    return crops[:: max(math.ceil(sum(crop.window.size for crop in crops) / cells), 1)]
 
 
 def _axes(steps: dict[Parameter, float]) -> list[_Axis]:
@@ -107,20 +203,13 @@ def _axes(steps: dict[Parameter, float]) -> list[_Axis]:
 
 def _search(
     stage: str,
-    energy: Callable[[ValidationCrop, DetectionSettings], float],
-    crops: Sequence[ValidationCrop],
+    energy: Callable[[DetectionSettings], float],
     start: DetectionSettings,
     axes: list[_Axis],
+    refinements: int,
     on_energy: OnEnergy,
 ) -> DetectionSettings:
     """Search in the positions of the parameters' sliders."""
-    if not crops:
-        return start
-    crops = crops[:: math.ceil(sum(crop.truth.known.size for crop in crops) / _MAX_CELLS[stage])]
-    values: Any = start.model_dump()
-    origin = [axis.parameter.position_of(reduce(getitem, axis.keys, values)) for axis in axes]
-    cautious = stage == WEIGHTS_STAGE and LEARNED in start.weights
-    patients = np.unique([crop.example.patient_key for crop in crops], return_inverse=True)[1]
 
     def settings_at(point: np.ndarray) -> DetectionSettings:
         values = start.model_dump()
@@ -129,40 +218,15 @@ def _search(
             reduce(getitem, axis.keys[:-1], values)[axis.keys[-1]] = value
         return start.changed(**values)
 
-    def per_patient(settings: DetectionSettings) -> np.ndarray:
-        return np.bincount(patients, [energy(crop, settings) for crop in crops]) / len(crops)
-
-    at_start = per_patient(start) if cautious else 0
-
-    def mean_energy(point: np.ndarray) -> float:
-        energies = per_patient(settings_at(point))
-        if not cautious:
-            return energies.sum()
-        # A gain that rests on a few patients will not hold for the next one.
-        changes = energies - at_start
-        error = changes.std(ddof=1) * len(changes) ** 0.5 if len(changes) > 1 else abs(changes[0])
-        return energies.sum() + _CAUTION * error
-
+    values: Any = start.model_dump()
     best = pattern_search(
-        mean_energy,
-        origin,
+        lambda point: energy(settings_at(point)),
+        [axis.parameter.position_of(reduce(getitem, axis.keys, values)) for axis in axes],
         [axis.step for axis in axes],
         0,
         1,
-        refinements=1 if LEARNED in start.weights else 3,
+        refinements=refinements,
         max_evaluations=MAX_EVALUATIONS[stage],
         on_energy=lambda lowest: on_energy(stage, lowest),
     )
     return settings_at(best.point)
-
-
-def search_reporter(progress: Progress, on_energy: OnEnergy | None) -> OnEnergy:
-    """Turn the evaluations of both searches into progress, and pass their energies on."""
-    evaluations = count(1)
-
-    def report(name: str, energy: float) -> None:
-        progress(min(next(evaluations) / sum(MAX_EVALUATIONS.values()), 1), "Pattern search")
-        if on_energy:
-            on_energy(name, energy)
-
-    return report

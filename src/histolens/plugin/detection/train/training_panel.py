@@ -79,12 +79,13 @@ class TrainingPanel(ProjectJob):
         self._draw_energies()
 
     def _draw_energies(self) -> None:
+        """Plot the stages that have lowered their energy."""
+        useful = [item for item in self.energies.items() if item[1][-1] < item[1][0]]
         for index, plot in enumerate(self.plots):
-            plot.setVisible(index < len(self.energies))
-        for plot, colour, (stage, values) in zip(
-            self.plots, _STAGE_COLOURS, self.energies.items(), strict=False
-        ):
-            caption = f"{stage}: {values[0]:,.0f} → {values[-1]:,.0f}"
+            plot.setVisible(index < len(useful))
+        for plot, colour, (stage, values) in zip(self.plots, _STAGE_COLOURS, useful, strict=False):
+            digits = int(values[0] <= 100)
+            caption = f"{stage}: {values[0]:,.{digits}f} → {values[-1]:,.{digits}f}"
             plot.show_lines([(range(len(values)), values, colour)], caption)
 
     def _on_trained(self, project: Project, detector: Detector) -> None:
@@ -135,7 +136,7 @@ class TrainingPanel(ProjectJob):
 
 def _usable_detector(path: Path) -> Detector:
     detector = rois.Detector.load(path)
-    if detector.model and (problem := deep_missing()):
+    if (detector.model or detector.unet) and (problem := deep_missing()):
         raise HistoLensError(problem)
     return detector
 
@@ -144,7 +145,7 @@ def _doubt_about(detector: Detector) -> str:
     """A warning in plain words if the held-out result is poor, or nothing."""
     if (tested := detector.held_out) is None:
         return ""
-    is_worse = round(tested.dice, 2) < round(tested.previous_dice or 0, 2)
+    is_worse = round(tested.compared_dice or tested.dice, 2) < round(tested.previous_dice or 0, 2)
     if is_worse and tested.previous_on_same_images:
         return "It did worse than the previous one on new images: “Go back” returns to that."
     if tested.dice <= tested.dice_of_everything:
@@ -161,4 +162,5 @@ def _describe(detector: Detector) -> str:
     model = detector.model and short_name(detector.model)
     facts = (model or FEATURE_SETS[detector.features], *detector.stains, size)
     quality = detector.held_out.describe() if detector.held_out else detector.held_out_note
-    return f"In use: a trained detector ({', '.join(filter(None, facts))}).\n{quality}"
+    classes = f" for {', '.join(detector.classes)}" if len(detector.classes) > 1 else ""
+    return f"In use: a trained detector{classes} ({', '.join(filter(None, facts))}).\n{quality}"
