@@ -67,6 +67,8 @@ def test_detect_writes_classes(tmp_path):
     areas = [int(row[f"class_{name}_area_px"]) for name in ("Tumor", "Stroma")]
     assert areas == np.bincount(on_tissue)[1:].tolist()
     assert "patient" not in row
+    outlines = hl.read_annotations(tmp_path / "out" / "a_rois.geojson")
+    assert np.array_equal(outlines.to_mask(labels.shape, ["Stroma"]), labels == STROMA)
 
 
 def test_measure_writes_the_same_numbers_in_each_file(project, tmp_path, capsys):

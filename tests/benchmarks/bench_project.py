@@ -4,6 +4,7 @@ The images are synthetic. A project is opened in a viewer without a window, with
 first image shows. Stepping uses the Next button's code on 1280×1024 JPEG fields and paints a stroke
 on each. The autosave delay runs from the end of a stroke to the report that it is on disk. The
 slide is 100,000 pixels a side, with labels at an eighth of that and a proposal over all of it.
+The table of results is reopened in a new panel, on small fields that each have a stored proposal.
 """
 
 import gc
@@ -17,7 +18,7 @@ import cv2
 import numpy as np
 import psutil
 
-from histolens.annotations import Project, State
+from histolens.annotations import Project, State, detect_on_all, measure_project
 from histolens.annotations.labels.proposal import ProposedPart
 from histolens.annotations.project.autosave import Autosaver
 from histolens.annotations.project.document import Document
@@ -25,7 +26,7 @@ from histolens.slides import Window, open_image
 from histolens.slides.phantom import he_phantom
 from tests.benchmarks.harness import duration, table, verdict
 
-LISTED, STEPPED = 5000, 200
+LISTED, STEPPED, MEASURED = 5000, 200, 500
 
 
 def project_of(folder, count, shape):
@@ -72,6 +73,23 @@ def slide_autosave_delays(folder):
         yield time.perf_counter() - start
 
 
+def results_reopening(folder, session):
+    """Seconds from opening the project to a full table, once every image has been measured."""
+    from histolens.plugin.detection.results.results_panel import ResultsPanel
+
+    project = project_of(folder, MEASURED, (64, 80))
+    project.update({e.id: {"group": f"P{n // 5}"} for n, e in enumerate(project.entries)})
+    detect_on_all(project)
+    measure_project(project)
+    start = time.perf_counter()
+    session.project.value = Project.open(project.folder)
+    panel = ResultsPanel(session)
+    panel.show()
+    seconds_until(lambda: panel.table.model().rowCount() == MEASURED // 5)
+    assert len(panel.results.measured) == MEASURED
+    return time.perf_counter() - start
+
+
 def measure(folder):
     from napari.components import ViewerModel
 
@@ -110,12 +128,16 @@ def measure(folder):
     assert panel.list.model().rowCount() == LISTED
     settle()
 
+    reopening = results_reopening(folder / "measured", session)
+    settle()
+
     def within(seconds, limit):
         return duration(seconds), f"{limit} s", verdict(seconds <= limit)
 
     before, after = memory
     return [
         (f"Open a project of {LISTED:,} images", *within(opening, 1)),
+        (f"Reopen the results of {MEASURED} images", *within(reopening, 1)),
         ("Next image, median", duration(statistics.median(steps)), "", ""),
         (
             f"Memory before and after {STEPPED} images",

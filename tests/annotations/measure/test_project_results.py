@@ -174,7 +174,7 @@ def test_a_slide_counts_only_where_its_labels_speak(monkeypatch):
 
 def test_touching_rois_of_two_classes_are_measured_apart(tmp_path):
     ids = block(TUMOR) + block(STROMA, columns=slice(90, 100))
-    labels = Annotation.from_mask(ids, classes=["Tumor", "Stroma", "Necrosis"])
+    labels = Annotation.from_mask(ids, names=["Tumor", "Stroma", "Necrosis"])
     labels.mark(Window(0, 0, 5, 5), np.ones((5, 5), bool), State.NOT_ROI)
     table = measure_rois(phantom(0).image, labels)
     assert table.classes == ("Tumor", "Stroma")

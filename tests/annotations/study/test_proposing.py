@@ -5,6 +5,8 @@ import pytest
 
 import histolens as hl
 from histolens.annotations import State, detect_on_all
+from histolens.annotations.labels.proposal import ProposedPart
+from histolens.annotations.pen_rois import PEN
 from histolens.annotations.project.entries import Entry, ProposalRecord, Status
 from histolens.annotations.study.basis import Basis, basis_of
 from histolens.annotations.study.listing import Listing
@@ -79,6 +81,19 @@ def test_strokes_made_during_the_run_win_and_raise_no_alarm(tmp_path):
     expected[unsaved] = TUMOR
     assert np.array_equal(labels.class_map(), expected)
     assert np.array_equal(project.annotation(project.entries[0]).class_map(), expected)
+
+
+def test_rois_from_pen_stay(tmp_path):
+    project = study(tmp_path, {})
+    detect_on_all(project, trained())
+    document = opened(project, 0)
+    document.annotation.propose(ProposedPart(document.annotation.window, block(1)), PEN)
+    document.sync()
+    other = trained().with_settings(trained().settings.changed(threshold=0.3))
+    assert detect_on_all(project, other) == ["Every unfinished image already has its proposal."]
+    tumor, stroma = hl.measure_project(project).images
+    assert (tumor["detector"], tumor["area_px"] + tumor["outside_tissue_px"]) == (PEN, 2400)
+    assert stroma["area_px"] is None
 
 
 def test_the_builtin_detector_does_not_guess_one_of_several_classes(tmp_path):

@@ -13,7 +13,7 @@ from histolens.annotations.measure.class_figures import (
     measure_classes,
 )
 from histolens.annotations.project.entries import Entry
-from histolens.annotations.study.basis import Basis, basis_of, known_classes
+from histolens.annotations.study.basis import Basis, basis_of, known_classes, proposer
 from histolens.common.progress import Progress
 from histolens.common.stored import Stored
 from histolens.slides import Slide
@@ -62,7 +62,7 @@ def measure_image(
     known = [] if basis == Basis.NOT_DETECTED else known_classes(entry, labels, figures.classes)
     return ImageResult(
         basis=basis,
-        detector=entry.proposal.detector if entry.proposal and is_proposed else "",
+        detector=proposer(entry, labels) if is_proposed else "",
         pixel_size_um=slide.pixel_size_um,
         tissue_px=figures.tissue_px,
         classes={each.id: figures.classes.get(each.id, ClassFigures()) for each in known},

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from histolens.annotations.exchange.roi_grid import Rois, is_detection
-from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.exchange.roi_grid import Rois
 from histolens.annotations.labels.runs import ranges
 from histolens.annotations.measure.measure_parameters import (
     DEFAULT_POSITIVE_THRESHOLD,
@@ -23,7 +20,6 @@ from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.tables import write_csv
 from histolens.common.threads import thread_map
 from histolens.rois.map_grids import regrid
-from histolens.rois.roi_parameters import ONE_CLASS
 from histolens.slides import ImageLike, Slide, Window, open_image
 from histolens.stains import StainModel, fit_stains
 from histolens.stains.stain_parameters import AUTOMATIC
@@ -100,7 +96,7 @@ def measure_rois(
             f"{slide.shape[1]} × {slide.shape[0]}."
         )
     model = model or fit_stains(slide, AUTOMATIC)
-    by_class = dict(_by_class(rois, source))
+    by_class = dict(zip(source.colours, source.by_class(), strict=True))
     parts, names = [], []
     for done, (name, own) in enumerate(by_class.items()):
         step = stage(progress, done / len(by_class), (done + 1) / len(by_class))
@@ -111,26 +107,6 @@ def measure_rois(
     values = np.column_stack([np.arange(1, len(values) + 1), values])
     columns = ("ROI", *tables[0])
     return Measurements(slide.name, model.names, columns, values, np.vstack(boxes), tuple(names))
-
-
-def _by_class(rois: Any, source: Rois) -> Iterator[tuple[str, Rois]]:
-    """The name and the ROIs of each class."""
-    if isinstance(rois, Annotation):
-        rois = rois.copy()
-        names = rois.classes.names
-    elif is_detection(rois) and hasattr(rois, "classes"):
-        names = rois.classes
-    else:
-        yield ONE_CLASS[0], source
-        return
-
-    def read(number: int, band: Window) -> np.ndarray:
-        if isinstance(rois, Annotation):
-            return rois.labels(band) == number
-        return rois.labels[band.slices_in(rois.window)] == number
-
-    for number, name in enumerate(names, 1):
-        yield name, replace(source, read=partial(read, number))
 
 
 def _measure(

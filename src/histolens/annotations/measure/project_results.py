@@ -82,7 +82,10 @@ class _Study:
         self._shared_key = _hash(_REVISION, metadata.version("napari-histolens"), meanings)
 
     def results(self) -> Results:
-        measured = tuple((e, self.found[e.id]) for e in self.entries if e.id in self.found)
+        """Without the patients of whom an image is still to come, whose totals would be wrong."""
+        waiting = {e.group for e in self.entries if e.group and e.id not in self.found}
+        done = [e for e in self.entries if e.id in self.found and e.group not in waiting]
+        measured = tuple((entry, self.found[entry.id]) for entry in done)
         is_stored = all(result.is_stored for _, result in measured)
         classes = self.classes if is_stored else self._with_detected
         return Results(self.project.folder.name, tuple(classes), measured)

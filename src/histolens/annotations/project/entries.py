@@ -23,7 +23,7 @@ class Status(StrEnum):
 
 
 class ProposalRecord(Frozen):
-    """That a whole image was detected, which its labels alone cannot show."""
+    """How an image was detected, which its labels alone cannot show."""
 
     detector: str
     """Its identity."""
@@ -32,6 +32,8 @@ class ProposalRecord(Frozen):
     uncertainty: float = Field(ge=0, le=1)
     """The mean over the tissue."""
     is_empty: bool
+    is_whole: bool = True
+    """False if only some views were detected."""
 
 
 class Entry(Frozen):
@@ -55,8 +57,8 @@ class Entry(Frozen):
 
     @property
     def uncertainty(self) -> float | None:
-        """That of the proposal, from 0 to 1, if the image has been detected."""
-        return self.proposal.uncertainty if self.proposal else None
+        """That of the proposal, from 0 to 1, if the whole image has been detected."""
+        return self.proposal.uncertainty if self.proposal and self.proposal.is_whole else None
 
     def changed(self, **values: object) -> "Entry":
         """A validated copy with other values."""

@@ -63,16 +63,28 @@ def label_downsample(slide: Slide, detector: "rois.Detector | None") -> float:
 
 def is_from_pen(labels: Annotation) -> bool:
     """Whether the proposal is the tissue inside pen outlines, which no detector should replace."""
-    sources = [stamp.source for stamp in labels.stamps.all() if stamp.source and not stamp.time]
-    return sources[-1:] == [PEN] and bool(labels.snapshot.keys_with({State.PROPOSED}))
+    for key in labels.snapshot.keys_with({State.PROPOSED})[:1]:
+        cells = labels.snapshot.tile(key).cells()
+        return labels.stamps.all()[cells.stamps[cells.states == State.PROPOSED][0]].source == PEN
+    return False
+
+
+def proposer(entry: Entry, labels: Annotation) -> str:
+    """The identity of the detector whose proposal an image shows, or `PEN`. Empty if unknown."""
+    if is_from_pen(labels):
+        return PEN
+    return entry.proposal.detector if entry.proposal else ""
 
 
 def _has_whole_proposal(entry: Entry, labels: Annotation) -> bool:
+    if is_from_pen(labels):
+        return True
     if entry.proposal is None:
         # On a slide, an unrecorded proposal is that of one view.
         is_field = entry.shape[0] * entry.shape[1] <= MAX_FIELD_PIXELS
-        shown = is_field and labels.snapshot.keys_with({State.PROPOSED})
-        return bool(shown) or is_from_pen(labels)
+        return is_field and bool(labels.snapshot.keys_with({State.PROPOSED}))
+    if not entry.proposal.is_whole:
+        return False
     # A recorded proposal of which nothing is left was either painted out or undone.
     traces = {State.PROPOSED, State.ACCEPTED, State.NOT_ROI, State.ERASED}
     return entry.proposal.is_empty or bool(labels.snapshot.keys_with(traces))
@@ -83,6 +95,7 @@ def known_classes(entry: Entry, labels: Annotation, present: Collection[int]) ->
     basis, classes = basis_of(entry, labels), labels.classes
     unknown = set(labels.unknown_classes())
     if basis not in (Basis.FINISHED, Basis.REVIEWED_AREAS):
-        sought = entry.proposal.classes if entry.proposal and basis.is_whole else ()
+        is_detected = basis.is_whole and not is_from_pen(labels)
+        sought = entry.proposal.classes if entry.proposal and is_detected else ()
         unknown |= {each for each in classes.unknown(sought) if each.id not in present}
     return [each for each in classes if each not in unknown]

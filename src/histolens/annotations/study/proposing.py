@@ -17,7 +17,7 @@ from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.wording import counted
 from histolens.rois.tiling import MAX_WHOLE_CELLS
-from histolens.slides import Slide
+from histolens.slides import Slide, Window
 from histolens.stains import StainSettings
 
 TRAIN_FIRST = "The built-in detector cannot tell classes apart. Train a detector first."
@@ -124,10 +124,11 @@ def detect_with_strokes(
 def record_of(
     found: "rois.Detection", detector: "rois.Detector", classes: ClassList
 ) -> ProposalRecord:
-    """What the project's list notes of a detection of a whole image."""
+    """What the project's list notes of a detection."""
     matched = classes.matching(detector.classes)[1:].tolist()
     if len(classes) > 1 and not detector.is_trained:
         matched = []
+    whole = Window.whole(found.image_shape)
     tissue = np.count_nonzero(found.analysis.decider.maps.cropped(found.small.window).eligible)
     return ProposalRecord(
         detector=detector.identity,
@@ -138,4 +139,5 @@ def record_of(
         ),
         uncertainty=round(min(float(found.small.uncertainty.sum()) / max(int(tissue), 1), 1), 4),
         is_empty=not found.mask.any(),
+        is_whole=whole.clipped(found.window) == whole,
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from histolens.annotations.measure.results import Results
+from histolens.annotations.pen_rois import PEN
 from histolens.annotations.study.basis import Basis
 from histolens.batch.batch_parameters import Sharing, Task
 from histolens.batch.recipe import Recipe, installed_versions
@@ -130,6 +131,9 @@ def study_methods(results: Results, detector: Detector | None) -> str:
         for _, result in results.measured
         if result.basis in (Basis.PROPOSED, Basis.CORRECTED)
     )
+    if from_pen := used.pop(PEN, 0):
+        where = counted(from_pen, "image")
+        sentences.append(f"In {where}, the proposal was the tissue inside pen outlines.")
     for known in filter(None, (detector, Detector.builtin())):
         if used.pop(known.identity, 0):
             sentences += _detection(known)

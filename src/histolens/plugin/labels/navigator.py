@@ -159,7 +159,11 @@ class Navigator(QObject):
             detector = chosen or rois.Detector.builtin()
             identity = detector.identity
             for entry in open_ones:
-                if entry.proposal and entry.proposal.detector == identity:
+                if (
+                    entry.proposal
+                    and entry.proposal.is_whole
+                    and entry.proposal.detector == identity
+                ):
                     scores[identity, entry.id] = entry.proposal.uncertainty
             unscored = [e for e in open_ones if (identity, e.id) not in scores][:SCORED_PER_CLICK]
             for done, entry in enumerate(unscored):

@@ -57,16 +57,18 @@ class DetectAll(QObject):
         self.runner.submit(job, lambda notes: self.said.emit("\n".join(_first(notes))))
 
     def note(self, found: Detection) -> None:
-        """Note in the project's list that the open image has a proposal, if it is of all of it."""
+        """Note in the project's list how the open image was detected."""
         from histolens.annotations.study.proposing import record_of
 
         document, detector = self._editor.document, self._session.detector.value
         if document is None or document.project is None or document.is_settled:
             return
-        project, whole = document.project, document.slide.window()
-        if whole.clipped(found.window) != whole or (entry := document.entry) is None:
+        project, entry = document.project, document.entry
+        if entry is None:
             return
         record = record_of(found, detector or rois.Detector.builtin(), document.annotation.classes)
+        if entry.proposal and not record.is_whole:
+            return
         # Each stroke changes the uncertainty, but must not move the image in the list.
         if entry.proposal is None or record != entry.proposal.model_copy(
             update={"uncertainty": record.uncertainty}

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from statistics import quantiles
 
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from histolens.annotations.project.entries import Entry, Status
 from histolens.annotations.study.listing import ORDERS, Listing, natural_key
-from histolens.plugin.controls.basic import combo_box, set_tip, stack
+from histolens.plugin.controls.basic import combo_box, row, set_tip, stack
 from histolens.plugin.labels.navigator import Navigator
 
 _UNCERTAIN = "Uncertain"
@@ -37,9 +37,10 @@ class ListFilters(QWidget):
             (self.patient, "Patient", "List one patient's images."),
         ):
             box.setAccessibleName(name)
+            box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
             set_tip(box, tip)
             box.currentIndexChanged.connect(self._apply)
-        stack(self, self.order, self.status, self.patient, across=True)
+        stack(self, row(self.status, self.patient), self.order)
         self._apply()
 
     def offer(self, entries: Sequence[Entry]) -> None:

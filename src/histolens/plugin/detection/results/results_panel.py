@@ -69,34 +69,28 @@ class ResultsPanel(QWidget):
         self.figure.addItems(list(_FIGURES))
         self.figure.setAccessibleName("Figure shown for each class")
         self._open = button("Open report", self._open_report, "Show it in the web browser.")
-        tissue = button(
-            "Show tissue",
-            lambda: session.tissue_layer.want(not session.tissue_layer.is_wanted),
-            "What the shares are of. Labels on glass, ink and folds are not counted.",
-        )
-        tissue.setCheckable(True)
-        self._tissue = tissue
         export = button(
             "Export…", self._export, "CSV, Excel and a report with overlays.", main=True
         )
         self._with_project = column(
             row(self.rows, self.figure),
             self.table,
-            row(export, self._open, tissue),
+            text_label("“Tissue map” shows what the shares are of."),
+            row(export, self._open),
             DetectAllButton(session, self.status),
         )
         stack(self, self.summary, self._with_project, self.status)
 
         self._settled.timeout.connect(self._measure)
-        self.rows.activated.connect(self._on_rows_chosen)
+        self.rows.currentIndexChanged.connect(self._on_rows_chosen)
         self.rows.currentIndexChanged.connect(self._fill)
         self.figure.currentIndexChanged.connect(self._fill)
         self.table.chosen.connect(self._go_to)
         self._editor.synced.connect(self._on_synced)
+        self._detect_all.runner.busy_changed.connect(self._drop_job)
         for worker in (session.project_writes, self._detect_all.runner, self._detect_all.records):
             worker.busy_changed.connect(self._on_change)
         session.detector.replaced.connect(self._on_change)
-        session.tissue_layer.changed.connect(self._show_tissue_state)
         session.project.changed.connect(self._clear)
         self._clear()
 
@@ -122,7 +116,7 @@ class ResultsPanel(QWidget):
                 project, detect=detect, progress=progress, on_partial=show_part
             )
 
-        self.runner.submit(job, self._show, interrupt=not detect)
+        self.runner.submit(job, self._show, interrupt=False)
 
     def _wait_for_saves(self, progress: Progress) -> None:
         for queue in (self._session.project_writes, self._detect_all.records):
@@ -144,6 +138,7 @@ class ResultsPanel(QWidget):
                 self.figure.addItem(f"Mean {stain}", stain_column(stain))
         if not self._has_chosen_rows:
             self.rows.setCurrentText(_PATIENTS if results.by_patient else _IMAGES)
+            self._has_chosen_rows = False
         self._fill()
 
     def _fill(self, *_: object) -> None:
@@ -195,11 +190,11 @@ class ResultsPanel(QWidget):
         if self.isVisible() and not self._settled.isActive():
             self._settled.start()
 
+    def _drop_job(self, _: bool) -> None:
+        self.runner.cancel()
+
     def _on_rows_chosen(self, _: int) -> None:
         self._has_chosen_rows = True
-
-    def _show_tissue_state(self) -> None:
-        self._tissue.setChecked(self._session.tissue_layer.is_wanted)
 
     def _clear(self) -> None:
         has_project = self._session.project.value is not None
@@ -208,7 +203,6 @@ class ResultsPanel(QWidget):
         self._with_project.setVisible(has_project)
         self.summary.setText("" if has_project else "Open or start a project in the Project tab.")
         self._offer_report(None)
-        self._show_tissue_state()
         self._fill()
         self._on_change()
 

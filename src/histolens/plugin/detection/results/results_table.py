@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
-from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
+from qtpy.QtWidgets import QAbstractItemView, QTableView
 
 from histolens.annotations.study.listing import natural_key
 from histolens.plugin.controls.basic import tooltip
@@ -16,7 +16,7 @@ _HEIGHT = 300
 _STYLE = (
     "QTableView { font-size: 11px; } QHeaderView::section { font-size: 10px; padding: 1px 3px; }"
 )
-_WIDEST = 110
+_WIDEST_NAME, _MARGINS = 90, 10
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,7 @@ class ResultsTable(QTableView):
         header = self.horizontalHeader()
         header.setHighlightSections(False)
         header.setStretchLastSection(True)
-        header.setMaximumSectionSize(_WIDEST)
-        header.setResizeContentsPrecision(50)
+        header.setMinimumSectionSize(20)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self.setSortingEnabled(True)
         self.clicked.connect(lambda at: self.chosen.emit(self._model.lines[at.row()].image_id))
@@ -106,8 +105,16 @@ class ResultsTable(QTableView):
         model.headings, model.lines = tuple(headings), tuple(lines)
         model.endResetModel()
         model.sort(header.sortIndicatorSection(), header.sortIndicatorOrder())
-        header.resizeSections(QHeaderView.ResizeMode.ResizeToContents)
+        self._fit_columns()
         for row, line in enumerate(model.lines):
             if line.image_id in selected:
                 self.selectRow(row)
         self.verticalScrollBar().setValue(place)
+
+    def _fit_columns(self) -> None:
+        """Qt's own fit leaves room for a sort arrow in each column, which a narrow panel lacks."""
+        metrics = self.horizontalHeader().fontMetrics()
+        for column, (title, _) in enumerate(self._model.headings):
+            heading = max(map(metrics.horizontalAdvance, title.split("\n"))) + _MARGINS
+            width = max(heading, self.sizeHintForColumn(column))
+            self.setColumnWidth(column, width if column else min(width, _WIDEST_NAME))
