@@ -14,6 +14,7 @@ nav:
       - guide/detect.md
       - guide/annotate.md
       - guide/study.md
+      - guide/cells.md
       - guide/exchange.md
       - guide/slides.md
       - guide/batch.md
@@ -22,6 +23,7 @@ nav:
       - methods/stains.md
       - methods/attention.md
       - methods/detector.md
+      - methods/cells.md
   - Reference:
       - commands.md
       - api.md
@@ -31,6 +33,7 @@ nav:
       - formats/detector.md
       - formats/project.md
       - formats/annotations.md
+      - formats/cells.md
       - formats/batch.md
   - Benchmarks:
       - benchmarks/stain_accuracy.md
@@ -39,6 +42,7 @@ nav:
       - benchmarks/stain_speed.md
       - benchmarks/roi_accuracy.md
       - benchmarks/roi_speed.md
+      - benchmarks/cells.md
       - benchmarks/window.md
       - benchmarks/slides.md
       - benchmarks/project.md

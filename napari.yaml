@@ -13,6 +13,9 @@ contributions:
     - id: napari-histolens.detection
       title: ROI detection
       python_name: histolens.plugin.detection.detection_widget:DetectionWidget
+    - id: napari-histolens.cells
+      title: Cells
+      python_name: histolens.plugin.cells.cells_widget:CellsWidget
     - id: napari-histolens.batch
       title: Batch
       python_name: histolens.plugin.batch.batch_widget:BatchWidget
@@ -41,6 +44,8 @@ contributions:
       display_name: Color normalization
     - command: napari-histolens.detection
       display_name: ROI detection
+    - command: napari-histolens.cells
+      display_name: Cells
     - command: napari-histolens.batch
       display_name: Batch
   readers:
@@ -66,6 +71,7 @@ contributions:
       - command: napari-histolens.normalization
     napari/layers/segment:
       - command: napari-histolens.detection
+      - command: napari-histolens.cells
   sample_data:
     - key: synthetic_he
       display_name: Synthetic H&E (not real tissue)

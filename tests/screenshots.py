@@ -2,15 +2,32 @@
 
 from pathlib import Path
 
+import cv2
+import numpy as np
 from PIL import Image
 
 import histolens as hl
 from histolens.plugin.demo import sample_reference, sample_slide
 from histolens.plugin.launch import dock_widgets
 from histolens.slides.phantom import he_phantom
+from histolens.stains.sets import H_DAB
+from histolens.tissue.density import transmitted
 from tests.benchmarks.window import real_window
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
+
+
+def sample_ki67():
+    """The phantom as an immunostain, in which a third of the tumour's nuclei are brown."""
+    phantom = he_phantom((768, 896))
+    nuclear, cytoplasm = np.moveaxis(phantom.concentrations, 2, 0)
+    labels = hl.detect_cells(phantom.image, pixel_size_um=0.5).labels
+    strengths = np.random.default_rng(0).uniform(-3, 1.6, labels.max() + 1).clip(0)
+    brown = cv2.GaussianBlur(strengths[labels] * (labels > 0) * phantom.roi, None, 0.7) * nuclear
+    density = np.dstack([0.6 * nuclear + 0.12 * cytoplasm, brown]) @ H_DAB.vectors
+    slide = hl.open_image(transmitted(density, 243), pixel_size_um=0.5)
+    slide.name = "Synthetic Ki-67"
+    return slide
 
 
 def main():
@@ -18,7 +35,7 @@ def main():
         # No login name or absolute path should end up in a picture.
         user.monkeypatch.setenv("LOGNAME", "demo")
         user.monkeypatch.chdir(folder)
-        separation, normalization, detection, batch = dock_widgets(user.viewer).values()
+        separation, normalization, detection, cells, batch = dock_widgets(user.viewer).values()
         user.settle()
 
         def bring_forward(widget, tab=None):
@@ -71,6 +88,12 @@ def main():
         bring_forward(detection, tab=3)
         user.click(detection, "Measure ROIs")
         shoot("exchange")
+
+        bring_forward(cells)
+        user.open(sample_ki67())
+        user.click(cells, "Count cells")
+        user.session.go_to(hl.Window(200, 200, 620, 620), fill=1)
+        shoot("cells")
 
         bring_forward(batch)
         user.choose_in_dialog("study/images")

@@ -3,6 +3,8 @@ from .annotations import Project as Project
 from .annotations import measure_project as measure_project
 from .annotations import read_annotations as read_annotations
 from .annotations import write_annotations as write_annotations
+from .cells import Cells as Cells
+from .cells import detect_cells as detect_cells
 from .common.errors import Cancelled as Cancelled
 from .common.errors import HistoLensError as HistoLensError
 from .rois import Detection as Detection

@@ -92,7 +92,7 @@ class Monkey:
                 box.activated.emit(index)
 
     def change_tab(self):
-        self.front = self.random.choices(WIDGETS, (2, 1, 5, 1))[0]
+        self.front = self.random.choices(WIDGETS, (2, 1, 5, 3, 1))[0]
         self.widgets[self.front].parent().raise_()
         if tabs := self.control(QTabBar):
             tabs.setCurrentIndex(self.random.randrange(tabs.count()))

@@ -1,3 +1,9 @@
+from .counts.cell_exchange import read_nuclei as read_nuclei
+from .counts.cell_exchange import write_cells as write_cells
+from .counts.cell_files import saved_cells as saved_cells
+from .counts.cell_files import set_study_threshold as set_study_threshold
+from .counts.cell_files import study_threshold as study_threshold
+from .counts.study_counts import count_on_all as count_on_all
 from .exchange import Outlines as Outlines
 from .exchange import read_annotations as read_annotations
 from .exchange import write_annotations as write_annotations

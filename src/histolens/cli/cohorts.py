@@ -31,8 +31,7 @@ _PLAIN_CHOICES = (
 
 def run(options: Namespace) -> int:
     """Run the task, list what went wrong, and return 1 if any file failed."""
-    if options.out.suffix.lower() in IMAGE_SUFFIXES and not options.out.is_dir():
-        raise HistoLensError(f"--out names a folder for the outputs, not a file: {options.out}")
+    check_out_folder(options.out)
     with shown_progress() as progress:
         summary = batch.run_batch(
             options.command,
@@ -52,6 +51,12 @@ def run(options: Namespace) -> int:
             print(f"{status}: {len(listed) - _MOST_LISTED:,} more, in the report", file=sys.stderr)
     print(*summary.notes, batch.tally(summary.outcomes), f"Report: {summary.page}", sep="\n")
     return 1 if summary.failed else 0
+
+
+def check_out_folder(out: Path) -> None:
+    """Refuse the name of an image in place of a folder."""
+    if out.suffix.lower() in IMAGE_SUFFIXES and not out.is_dir():
+        raise HistoLensError(f"--out names a folder for the outputs, not a file: {out}")
 
 
 def _given(options: Namespace, names: Iterable[str]) -> dict[str, Any]:
@@ -108,7 +113,7 @@ def _fitted(
 
 def _detector(options: Namespace, saved: "rois.Detector | None") -> "rois.Detector":
     if options.detector:
-        detector = _load_detector(options.detector)
+        detector = load_detector(options.detector)
     elif options.features:
         detector = rois.Detector.builtin(options.features)
     else:
@@ -123,7 +128,8 @@ def _detector(options: Namespace, saved: "rois.Detector | None") -> "rois.Detect
     return detector.with_settings(detector.settings.changed(**changes)) if changes else detector
 
 
-def _load_detector(path: Path) -> "rois.Detector":
+def load_detector(path: Path) -> "rois.Detector":
+    """A saved detector, or that of a project."""
     detector = _project_detector(path) if path.is_dir() else rois.Detector.load(path)
     if detector is None:
         raise HistoLensError(f"{path} is not a project with a trained detector.")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from histolens.batch import batch_parameters as batch
+from histolens.cells.cell_parameters import POSITIVE_THRESHOLD
 from histolens.common.errors import HistoLensError
 from histolens.common.parameter import Choice, Parameter
 from histolens.rois import roi_parameters as rois
@@ -95,16 +96,20 @@ def _cohort(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, on a shared file system.")
 
 
-def _stains(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("stains")
-    add = group.add_argument
+def _stain_set(group: Any) -> None:
     names = {name.upper(): name for name in (AUTOMATIC, *stains.STAIN_SET_NAMES)}
-    add(
+    group.add_argument(
         "--stains",
         type=lambda text: names.get(text.upper(), text),
         choices=list(names.values()),
         help="Default: auto, which recognises the staining of each image, or of the reference.",
     )
+
+
+def _stains(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("stains")
+    add = group.add_argument
+    _stain_set(group)
     add("--method", choices=stains.METHODS, help=f"{_listed(stains.METHODS)}. Default: bayes.")
     _add_number(group, stains.BETA, automatic=True)
     for parameter in (stains.ALPHA, stains.GAMMA):
@@ -210,6 +215,24 @@ def _measure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", type=Path, required=True, help=meaning)
 
 
+def _cells(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(handler="cell_command.count")
+    add = parser.add_argument
+    inputs = "Fields, slides and folders, or one project."
+    add("inputs", metavar="INPUT", nargs="+", type=Path, help=inputs)
+    add("--out", metavar="DIR", type=Path, required=True, help="Folder for outputs and reports.")
+    _add_number(parser, PIXEL_SIZE, "--pixel-size", help="For images that state none.")
+    _stain_set(parser)
+    fixed = "It holds for all images, and a project keeps it. Default: each image's own."
+    _add_number(parser, POSITIVE_THRESHOLD, automatic=True, help=fixed)
+    detector = "A saved detector or a trained project, whose classes are scored apart."
+    add("--detector", metavar="FILE", type=Path, help=detector)
+    add("--classes", metavar="NAME", nargs="+", help="Count only in these. Default: all tissue.")
+    _groups(parser)
+    files = "Write each image's cells as CSV and as GeoJSON for QuPath. Default: yes."
+    add("--per-cell", action=argparse.BooleanOptionalAction, default=True, help=files)
+
+
 def _repair(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(handler="learning.repair")
     add, answer = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
@@ -232,5 +255,6 @@ COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "train": ("Train a detector on ground truth.", _train),
     "evaluate": ("Measure by cross-validation how well a detector can be trained.", _evaluate),
     "measure": ("Tabulate the classes of a project, by image and by patient.", _measure),
+    "cells": ("Count nuclei, and score an immunostain such as Ki-67.", _cells),
     "repair": ("List a project's lost files and conflicted copies, or put them right.", _repair),
 }

@@ -47,6 +47,7 @@ class Opened:
     name: str
     outlines: Outlines
     window: Window
+    path: Path
 
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[Any]] | None:
@@ -96,7 +97,7 @@ def _layer_data(path: Path) -> list[Any]:
             color_dict={None: next(spare), 0: "transparent", **colours}
         ),
         "features": {"class": ["", *placed.classes]},
-        "metadata": {OPENED_KEY: Opened(path.name, outlines, window)},
+        "metadata": {OPENED_KEY: Opened(path.name, outlines, window, path)},
         **(
             placement(frame.layer, window)
             if frame

@@ -12,8 +12,8 @@ from histolens.common.errors import HistoLensError
 from histolens.plugin.preferences import recall, remember
 
 PLUGIN = "napari-histolens"
-WIDGETS = ("Stain separation", "Color normalization", "ROI detection", "Batch")
-_TABS = ("Stains", "Normalize", "ROIs", "Batch")
+WIDGETS = ("Stain separation", "Color normalization", "ROI detection", "Cells", "Batch")
+_TABS = ("Stains", "Normalize", "ROIs", "Cells", "Batch")
 _FRONT = "widget in front"
 _RESIZE_MS = 300
 

@@ -85,6 +85,8 @@ class Session(QObject):
         self.project = Shared(self)
         self.project_writes = WriteQueue(self)
         """Changes to the project's list of images."""
+        self.cell_writes = WriteQueue(self)
+        """Changes to the saved cells of any image."""
         self.opener = Runner(self)
         self.tile_runner = Runner(self)
         self.picker: object | None = None

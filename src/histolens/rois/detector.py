@@ -17,6 +17,7 @@ from histolens.rois.detection import Analysis, Detection
 from histolens.rois.detection_settings import DetectionSettings
 from histolens.rois.detector_input import FINEST_PIXEL_UM, DetectorInput, pixel_size_of, scale_of
 from histolens.rois.features.cellularity import cellularity
+from histolens.rois.features.counterstain import counterstained
 from histolens.rois.features.fine_tuned import FineTuned
 from histolens.rois.features.model_files import ModelPin
 from histolens.rois.features.model_folders import restored_name, stored_name
@@ -200,6 +201,8 @@ class Detector(Stored):
             raise HistoLensError(f"That area lies outside {slide.name}.")
         detector_input = DetectorInput.of(slide, self._scale(slide), stains)
         learned = None if self.features == "published" else self._learned
+        if learned and not self.is_trained:
+            detector_input = counterstained(detector_input)
         return Tiling(
             BottomUp.fit(detector_input),
             learned,

@@ -22,11 +22,15 @@ def network_input(rgb: np.ndarray) -> np.ndarray:
     return np.array([[cv2.LUT(plane, _ROOT_DENSITY) for plane in cv2.split(rgb)]])
 
 
+def run_on_colours(weights: Path, rgb: np.ndarray, stride: int) -> np.ndarray:
+    """A network's output planes for uint8 RGB under white, padded to a multiple of `stride`."""
+    below, right = (-size % stride for size in rgb.shape[:2])
+    padded = cv2.copyMakeBorder(rgb, 0, below, 0, right, cv2.BORDER_REPLICATE)
+    return run_network(weights, network_input(padded))[0]
+
+
 def probabilities(rgb: np.ndarray) -> np.ndarray:
     """The probabilities of ink and of a fold, as (2, rows, columns), in uint8 RGB under white."""
     rows, columns = rgb.shape[:2]
-    padded = cv2.copyMakeBorder(
-        rgb, 0, -rows % _STRIDE, 0, -columns % _STRIDE, cv2.BORDER_REPLICATE
-    )
-    halves = run_network(WEIGHTS, network_input(padded))[0, 1:]
+    halves = run_on_colours(WEIGHTS, rgb, _STRIDE)[1:]
     return np.array([cv2.resize(half, None, fx=2, fy=2)[:rows, :columns] for half in halves])

@@ -65,6 +65,19 @@ def batches(rng):
         yield planes.rot90(turns, (2, 3)), labels.rot90(turns, (1, 2))
 
 
+def export(network, example, path):
+    """Write ONNX that OpenCV runs on an image of any size."""
+    torch.onnx.export(
+        network.eval(),
+        example,
+        path,
+        input_names=["planes"],
+        dynamic_axes={"planes": {2: "rows", 3: "columns"}},
+        opset_version=13,
+        dynamo=False,
+    )
+
+
 def main(steps=22_000):
     torch.manual_seed(0)
     torch.set_num_threads(1)
@@ -89,15 +102,7 @@ def main(steps=22_000):
         mean += (loss.item() - mean) / 200
         if step % 500 == 0:
             print(f"step {step}: loss {mean:.4f}", flush=True)
-    torch.onnx.export(
-        nn.Sequential(network, nn.Softmax(1)).eval(),
-        planes[:1],
-        WEIGHTS,
-        input_names=["planes"],
-        dynamic_axes={"planes": {2: "rows", 3: "columns"}},
-        opset_version=13,
-        dynamo=False,
-    )
+    export(nn.Sequential(network, nn.Softmax(1)), planes[:1], WEIGHTS)
 
 
 if __name__ == "__main__":

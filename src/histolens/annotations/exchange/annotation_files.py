@@ -31,11 +31,14 @@ MAX_GEOJSON_BYTES = 1_000_000_000
 MAX_XML_BYTES = 100_000_000
 
 
-def read_annotations(path: PathLike, progress: Progress = no_progress) -> Outlines:
+def read_annotations(
+    path: PathLike, progress: Progress = no_progress, *, nuclei: bool = False
+) -> Outlines:
     """Read QuPath GeoJSON (also as .gz or .zip), ASAP or ImageScope XML, or a mask image.
 
     Returns `Outlines`, with (x, y) coordinates in full-resolution pixels. Their `notes` report
-    whatever was left out, such as points and lines.
+    whatever was left out, such as points and lines. With `nuclei`, each of QuPath's cells gives
+    the outline of its nucleus.
 
     >>> import numpy as np
     >>> import histolens as hl
@@ -54,7 +57,7 @@ def read_annotations(path: PathLike, progress: Progress = no_progress) -> Outlin
     try:
         if suffix in PACKED_SUFFIXES:
             content = _unpacked(content, suffix)
-        return parse_xml(content) if suffix == ".xml" else parse_geojson(content, progress)
+        return parse_xml(content) if suffix == ".xml" else parse_geojson(content, progress, nuclei)
     except HistoLensError as error:
         raise HistoLensError(f"{path.name} cannot be read: {error}.") from error
 

@@ -96,11 +96,11 @@ def _compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
-def parse_geojson(content: bytes, progress: Progress) -> Outlines:
+def parse_geojson(content: bytes, progress: Progress, nuclei: bool = False) -> Outlines:
     """Read a feature collection, a list of features, one feature or a bare geometry."""
     try:
         with _collection_paused():
-            return _parse(content, progress)
+            return _parse(content, progress, nuclei)
     except json.JSONDecodeError as error:
         raise HistoLensError(
             f"it is cut short or is not JSON (line {error.lineno}, column {error.colno})"
@@ -113,7 +113,7 @@ def parse_geojson(content: bytes, progress: Progress) -> Outlines:
         raise HistoLensError("it is nested too deeply, or holds an endless number") from error
 
 
-def _parse(content: bytes, progress: Progress) -> Outlines:
+def _parse(content: bytes, progress: Progress, nuclei: bool) -> Outlines:
     collector = Collector()
     expected, done = content.count(b'"Feature"') or 1, 0
 
@@ -125,6 +125,8 @@ def _parse(content: bytes, progress: Progress) -> Outlines:
         if done % 4096 == 0:
             progress(min(done / expected, 1), "Reading outlines")
         done += 1
+        if nuclei and item.get("nucleusGeometry"):
+            item["geometry"] = item["nucleusGeometry"]
         _add_feature(collector, item, done)
         return _TAKEN
 
@@ -142,7 +144,8 @@ def _parse(content: bytes, progress: Progress) -> Outlines:
         }:
             raise HistoLensError("it holds JSON, but not GeoJSON annotations")
         _add_feature(collector, item if "geometry" in item else {"geometry": item}, number)
-    _promote_main_type(collector)
+    if not nuclei:
+        _promote_main_type(collector)
     return replace(collector.finish(), shape=_stated_shape(header))
 
 

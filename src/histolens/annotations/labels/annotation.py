@@ -24,8 +24,8 @@ from histolens.annotations.labels.states import (
 )
 from histolens.annotations.labels.tiles import (
     SIDE,
-    Cells,
     Key,
+    LabelCells,
     Tile,
     kinds_in,
     tile_parts,
@@ -303,7 +303,7 @@ class Annotation:
     def finish(self, window: Window | None = None) -> bool:
         """Accept what is shown in the reviewed areas, and in `window`, as ground truth."""
 
-        def accept(cells: Cells, _: Window) -> None:
+        def accept(cells: LabelCells, _: Window) -> None:
             states, stamps = cells.states, cells.stamps
             proposed = states == State.PROPOSED
             np.copyto(states, np.uint8(State.ACCEPTED), where=proposed)
@@ -347,7 +347,7 @@ class Annotation:
             snapshot = replace(snapshot, areas=snapshot.areas - withdrawn)
             kept = snapshot.finished_windows
 
-            def unaccept(cells: Cells, part: Window) -> None:
+            def unaccept(cells: LabelCells, part: Window) -> None:
                 cells.states[(cells.states == State.ACCEPTED) & ~covered(kept, part)] = (
                     State.PROPOSED
                 )

@@ -7,7 +7,7 @@ import numpy as np
 
 from histolens.annotations.labels.snapshot import Snapshot, covered
 from histolens.annotations.labels.states import OPEN_TO_DETECTION, State, is_in, looked_up
-from histolens.annotations.labels.tiles import Cells, Key, Tile, tile_parts
+from histolens.annotations.labels.tiles import Key, LabelCells, Tile, tile_parts
 from histolens.rois.roi_parameters import ONE_CLASS
 from histolens.slides.geometry import Window, resampled_labels, resampled_mask
 
@@ -43,7 +43,7 @@ def with_proposal(before: Snapshot, proposal: Proposal, ids: np.ndarray, stamp: 
         if State.PROPOSED not in before.tile(key).kinds and not found.any():
             return before.tile(key)
 
-        def fill(cells: Cells, _: Window) -> None:
+        def fill(cells: LabelCells, _: Window) -> None:
             free = is_in(cells.states, OPEN_TO_DETECTION) & ~covered(finished, part)
             free &= resampled_mask(everywhere, window, part)
             cells.set(free, found * np.uint8(State.PROPOSED), classes, found * np.uint16(stamp))

@@ -9,8 +9,8 @@ import numpy as np
 
 from histolens.annotations.labels.states import State, authority, looked_up
 from histolens.annotations.labels.tiles import (
-    Cells,
     Key,
+    LabelCells,
     Tile,
     Tiles,
     blank_tile,
@@ -21,7 +21,7 @@ from histolens.annotations.labels.tiles import (
 )
 from histolens.slides.geometry import Window, cells_under
 
-Rewrite: TypeAlias = Callable[[Cells, Window], None]
+Rewrite: TypeAlias = Callable[[LabelCells, Window], None]
 """Changes, in place, the cells of the window that it is given."""
 
 _STATES, _CLASSES = attrgetter("packed_states"), attrgetter("packed_classes")
@@ -100,7 +100,7 @@ class Snapshot:
     def rewritten_tile(self, key: Key, part: Window, rewrite: Rewrite) -> Tile:
         """The tile at `key` with `rewrite` applied to `part` of it."""
         cells, inside = self.tile(key).cells(), part.slices_in(tile_window(key, part.downsample))
-        rewrite(Cells(*(plane[inside] for plane in cells)), part)
+        rewrite(LabelCells(*(plane[inside] for plane in cells)), part)
         return Tile.pack(cells)
 
     def rewritten(self, window: Window, state: State, rewrite: Rewrite) -> "Snapshot":
@@ -145,9 +145,9 @@ class Snapshot:
         if all(np.array_equal(table, np.arange(len(table))) for table in (class_ids, stamps)):
             return self
 
-        def renumbered(cells: Cells) -> Tile:
+        def renumbered(cells: LabelCells) -> Tile:
             classes = looked_up(cells.classes, class_ids)
-            return Tile.pack(Cells(cells.states, classes, stamps[cells.stamps]))
+            return Tile.pack(LabelCells(cells.states, classes, stamps[cells.stamps]))
 
         return Snapshot(
             self.grid,
@@ -163,7 +163,7 @@ class Snapshot:
         if grid == self.grid:
             return self
 
-        def copy(cells: Cells, part: Window) -> None:
+        def copy(cells: LabelCells, part: Window) -> None:
             cells.states[:], cells.classes[:] = self.states(part), self.classes(part)
             cells.stamps[:] = self.stamps(part)
 
@@ -215,7 +215,7 @@ def covered(windows: Iterable[Window], window: Window) -> np.ndarray:
     return inside
 
 
-def _withdraw_proposals(cells: Cells, _: Window) -> None:
+def _withdraw_proposals(cells: LabelCells, _: Window) -> None:
     cells.set(cells.states == State.PROPOSED, State.UNMARKED, 0, 0)
 
 

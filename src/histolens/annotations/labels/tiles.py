@@ -21,7 +21,7 @@ Key: TypeAlias = tuple[int, int]
 """A tile's row and column."""
 
 
-class Cells(NamedTuple):
+class LabelCells(NamedTuple):
     """The planes of some labels, all of one shape."""
 
     states: np.ndarray
@@ -35,7 +35,7 @@ class Cells(NamedTuple):
             plane *= ~where
             plane += where * np.asarray(value, plane.dtype)
 
-    def differs_from(self, other: "Cells") -> np.ndarray:
+    def differs_from(self, other: "LabelCells") -> np.ndarray:
         """Which cells are not the same in `other`."""
         return np.logical_or.reduce([own != rival for own, rival in zip(self, other, strict=True)])
 
@@ -54,7 +54,7 @@ class Tile:
     """The states that occur."""
 
     @classmethod
-    def pack(cls, cells: Cells) -> "Tile":
+    def pack(cls, cells: LabelCells) -> "Tile":
         """Compress whole planes."""
         states, classes, stamps = map(compressed, cells)
         return cls(states, classes, stamps, kinds_in(cells.states))
@@ -64,9 +64,9 @@ class Tile:
         """A tile that was read from a file."""
         return cls(states, classes, stamps, kinds_in(unpack(states)))
 
-    def cells(self) -> Cells:
+    def cells(self) -> LabelCells:
         """New arrays of all planes."""
-        return Cells(unpack(self.packed_states), self.classes(), self.stamps())
+        return LabelCells(unpack(self.packed_states), self.classes(), self.stamps())
 
     def classes(self) -> np.ndarray:
         """A new array of the class ids."""
@@ -103,7 +103,7 @@ def unpack(packed: bytes, dtype: np.dtype = _BYTE) -> np.ndarray:
 def uniform_tile(state: State, class_id: int, stamp: int) -> Tile:
     """A tile that is the same everywhere."""
     planes = (state, _BYTE), (class_id, _BYTE), (stamp, STAMP_TYPE)
-    return Tile.pack(Cells(*(np.full((SIDE, SIDE), value, dtype) for value, dtype in planes)))
+    return Tile.pack(LabelCells(*(np.full((SIDE, SIDE), value, dtype) for value, dtype in planes)))
 
 
 @cache

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.measure.cell_results import ImageCells, measure_cells
 from histolens.annotations.measure.class_figures import (
     ClassFigures,
     classes_on_tissue,
@@ -14,6 +15,7 @@ from histolens.annotations.measure.class_figures import (
 )
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.study.basis import Basis, basis_of, known_classes, proposer
+from histolens.cells.counted_cells import Cells
 from histolens.common.progress import Progress
 from histolens.common.stored import Stored
 from histolens.slides import Slide
@@ -40,6 +42,7 @@ class ImageResult(Stored):
     tissue_px: int | None = None
     classes: dict[int, ClassFigures] = Field(default_factory=dict)
     """By id. A class that is unknown in this image is missing."""
+    cells: ImageCells | None = None
     overview: bytes = b""
     """A small PNG of the class ids and the tissue that were counted."""
 
@@ -50,9 +53,9 @@ class ImageResult(Stored):
 
 
 def measure_image(
-    slide: Slide, entry: Entry, labels: Annotation, progress: Progress
+    slide: Slide, entry: Entry, labels: Annotation, progress: Progress, cells: Cells | None = None
 ) -> ImageResult:
-    """Measure the labels of a project's image as they are."""
+    """Measure the labels of a project's image as they are, and any `cells` in them."""
     basis = basis_of(entry, labels)
     within = labels.snapshot.finished_windows if basis == Basis.REVIEWED_AREAS else None
     figures = measure_classes(slide, labels, within, progress=progress)
@@ -60,11 +63,13 @@ def measure_image(
     ids, tissue = classes_on_tissue(slide, labels, within, small)
     is_proposed = basis in (Basis.PROPOSED, Basis.CORRECTED)
     known = [] if basis == Basis.NOT_DETECTED else known_classes(entry, labels, figures.classes)
+    absent = [each.id for each in known if each.id not in figures.classes]
     return ImageResult(
         basis=basis,
         detector=proposer(entry, labels) if is_proposed else "",
         pixel_size_um=slide.pixel_size_um,
         tissue_px=figures.tissue_px,
         classes={each.id: figures.classes.get(each.id, ClassFigures()) for each in known},
+        cells=None if cells is None else measure_cells(cells, labels, within, absent),
         overview=bytes(imagecodecs.png_encode(np.vstack([ids, tissue.view(np.uint8)]))),
     )

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib import metadata
 
+from histolens.annotations.counts.cell_files import cells_stamp, saved_cells
 from histolens.annotations.measure.image_results import ImageResult, measure_image
 from histolens.annotations.measure.results import Results
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project_folder import ProjectFolder
 from histolens.annotations.study.basis import Basis, basis_of
 from histolens.annotations.study.proposing import blank_labels, detect_with_strokes, record_of
-from histolens.common.errors import HistoLensError, describe
+from histolens.common.errors import DamagedFileError, HistoLensError, describe
 from histolens.common.files import PathLike, user_folder, write_bytes
 from histolens.common.progress import Progress, no_progress, stage
 
@@ -32,7 +33,8 @@ def measure_project(
 
     Ground truth is used where there is any, and otherwise the stored proposal with its corrections.
     If an image has neither, the project's trained detector proposes, unless `detect` is off. Only
-    labels on tissue count. The project is not written to. While the work goes on, `on_partial`
+    labels on tissue count. Cells that have been counted are scored in each class.
+    The project is not written to. While the work goes on, `on_partial`
     gets the results so far and the number of all images.
 
     >>> import histolens as hl
@@ -93,7 +95,7 @@ class _Study:
     def key(self, entry: Entry) -> str:
         labels = self.project.labels_hash(entry)
         own = entry.fingerprint, entry.pixel_size_um, entry.status, entry.proposal, labels
-        return _hash(self._shared_key, own)
+        return _hash(self._shared_key, own, cells_stamp(self.project, entry))
 
     def recall(self, entry: Entry, key: str, detect: bool) -> None:
         with suppress(HistoLensError):
@@ -120,13 +122,20 @@ class _Study:
         saved, detector = self.project.annotation(entry), self.detector
         with self.project.open_image(entry) as slide:
             labels = saved or blank_labels(slide, detector, self.classes)
+            cells, outcome = None, {}
+            try:
+                cells = saved_cells(self.project, entry, slide)
+            except DamagedFileError as error:
+                outcome["problem"] = str(error)
             if not (detect and detector) or basis_of(entry, labels).is_pooled:
-                return measure_image(slide, entry, labels, progress)
+                return measure_image(slide, entry, labels, progress, cells).model_copy(
+                    update=outcome
+                )
             found = detect_with_strokes(slide, labels, detector, stage(progress, 0, 0.8))
             labels.propose(found, detector.identity)
             entry = entry.changed(proposal=record_of(found, detector, labels.classes))
-            result = measure_image(slide, entry, labels, stage(progress, 0.8, 1))
-        return result.model_copy(update={"is_stored": False})
+            result = measure_image(slide, entry, labels, stage(progress, 0.8, 1), cells)
+        return result.model_copy(update={"is_stored": False, **outcome})
 
 
 def _hash(*values: object) -> str:

@@ -7,7 +7,14 @@ from functools import cached_property
 from math import isclose
 from typing import Any, TypeAlias
 
+from histolens.annotations.counts.cell_classes import ALL_TISSUE
 from histolens.annotations.labels.classes import LabelClass
+from histolens.annotations.measure.cell_results import (
+    CELL_COLUMNS,
+    POSITIVE_COLUMNS,
+    ImageCells,
+    cell_row,
+)
 from histolens.annotations.measure.class_figures import ClassFigures
 from histolens.annotations.measure.image_results import ImageResult
 from histolens.annotations.project.entries import Entry
@@ -20,6 +27,7 @@ Measured: TypeAlias = tuple[Entry, ImageResult]
 
 _AREAS = ("area_px", "tissue_px", "area_mm2", "tissue_mm2", "percent_of_tissue")
 _NO_COMMON_UNIT = "Not pooled: set the pixel size of all of this patient's images."
+_NEARLY_ALL = 0.95
 _BY_PIXELS = "Pooled by pixels, since the pixel size is unknown."
 
 
@@ -30,6 +38,19 @@ class Results:
     name: str
     classes: tuple[LabelClass, ...]
     measured: tuple[Measured, ...]
+
+    @cached_property
+    def cells(self) -> tuple[ImageCells, ...]:
+        """Those of each image in which cells have been counted."""
+        return tuple(result.cells for _, result in self.measured if result.cells)
+
+    @cached_property
+    def kinds(self) -> tuple[LabelClass, ...]:
+        """What an image has rows for: `classes`, and all tissue once cells have been counted."""
+        if not self.cells:
+            return self.classes
+        has_labels = any(result.classes for _, result in self.measured)
+        return (*(self.classes if has_labels else ()), ALL_TISSUE)
 
     @cached_property
     def stains(self) -> tuple[str, ...]:
@@ -50,8 +71,12 @@ class Results:
 
     @cached_property
     def images(self) -> list[Row]:
-        """A row for each image and class, in the order of `measured` and then `classes`."""
-        return [self._image_row(*each, kind) for each in self.measured for kind in self.classes]
+        """A row for each image and class, in the order of `measured` and then `kinds`."""
+        return [
+            _with_cells(self._image_row(*each, kind), [each], kind)
+            for each in self.measured
+            for kind in self.kinds
+        ]
 
     @cached_property
     def by_patient(self) -> dict[str, list[Measured]]:
@@ -66,27 +91,39 @@ class Results:
     def patients(self) -> list[Row]:
         """A row for each patient and class, pooled by area over the images that know the class."""
         return [
-            self._patient_row(patient, images, kind)
+            _with_cells(self._patient_row(patient, images, kind), images, kind)
             for patient, images in self.by_patient.items()
-            for kind in self.classes
+            for kind in self.kinds
         ]
 
     @property
     def tally(self) -> str:
         """One sentence, such as "12 images: 3 finished, 9 proposed."."""
+        if self.kinds == (ALL_TISSUE,):
+            return self.cell_tally
         return f"{counted(len(self.measured), 'image')}: {_tally(self.measured) or 'none yet'}."
+
+    @property
+    def cell_tally(self) -> str:
+        """One sentence, such as "9,200 cells in 11 of 12 images."."""
+        count = counted(sum(each.classes[ALL_TISSUE.id].score.count for each in self.cells), "cell")
+        return f"{count} in {len(self.cells):,} of {counted(len(self.measured), 'image')}."
 
     @property
     def notes(self) -> list[str]:
         """What is missing from the tables, and why."""
         notes = [result.problem for _, result in self.measured if result.problem][:5]
-        open_bases = (Basis.STROKES_ONLY, Basis.NOT_DETECTED)
+        open_bases = (Basis.STROKES_ONLY, Basis.NOT_DETECTED) * (self.kinds != (ALL_TISSUE,))
+        unsized = [
+            e.name for e, result in self.measured if result.cells and not result.pixel_size_um
+        ]
         for names, text in (
             (
                 [entry.name for entry, result in self.measured if result.basis in open_bases],
                 "Left out of the patients' figures until detected or finished",
             ),
             ([entry.name for entry, _ in self.measured if not entry.group], "No patient is set"),
+            (unsized, "No pixel size, so the scale was estimated from the nuclei"),
             (
                 [row["patient"] for row in self.patients if _NO_COMMON_UNIT in row["note"]],
                 "Not pooled until all their images have a pixel size",
@@ -97,7 +134,9 @@ class Results:
 
     @property
     def _figure_columns(self) -> tuple[str, ...]:
-        return (*_AREAS, *map(stain_column, self.stains))
+        is_scored = any(each.threshold for each in self.cells)
+        cells = CELL_COLUMNS * bool(self.cells) + POSITIVE_COLUMNS * is_scored
+        return (*_AREAS, *map(stain_column, self.stains), *cells)
 
     def _image_row(self, entry: Entry, result: ImageResult, kind: LabelClass) -> Row:
         row = dict.fromkeys(self.image_columns) | {
@@ -144,6 +183,33 @@ class Results:
 def stain_column(stain: str) -> str:
     """The column of a stain's mean optical density, such as "hematoxylin_mean_od"."""
     return f"{'_'.join(stain.casefold().split())}_mean_od"
+
+
+def _with_cells(row: Row, images: Sequence[Measured], kind: LabelClass) -> Row:
+    """A row of an image or of a patient, with the cells of its class."""
+    is_image = "image" in row
+    sound = [each for each in images if is_image or kind == ALL_TISSUE or each[1].basis.is_pooled]
+    known = [(e, r, r.cells) for e, r in sound if r.cells and kind.id in r.cells.classes]
+    notes = [row["note"]]
+    if kind == ALL_TISSUE:
+        parts = [(e, r, ClassFigures(area_px=r.tissue_px or 0)) for e, r, _ in known]
+        figures, note = _pooled(parts) if parts else ({}, "")
+        row |= figures | {"status": "counted" if known else "not counted"}
+        row |= {} if is_image else {"images": len(known)}
+        notes = [images[0][1].problem if is_image else note.replace("Not pooled", "No areas")]
+    if known:
+        row |= cell_row([cells for *_, cells in known], kind.id)
+        counted_px = sum(cells.classes[kind.id].counted_px for *_, cells in known)
+        whole_px = sum(
+            r.classes[kind.id].area_px if kind.id in r.classes else r.tissue_px or 0
+            for _, r, _ in known
+        )
+        if counted_px < _NEARLY_ALL * whole_px:
+            notes.append(f"Cells were counted in {100 * counted_px / whole_px:.2g}% of its area.")
+        if len(known) < len(images):
+            notes.append(f"Cells are from {len(known):,} of {counted(len(images), 'image')}.")
+        notes += known[0][2].notes if is_image else ()
+    return row | {"note": " ".join(filter(None, notes))}
 
 
 def _tally(images: Sequence[Measured]) -> str:

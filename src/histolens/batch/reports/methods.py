@@ -117,6 +117,10 @@ def methods_paragraph(
 
 def study_methods(results: Results, detector: Detector | None) -> str:
     """The same as `methods_paragraph`, for a project's results and its trained `detector`."""
+    if results.cells and len(results.kinds) == 1:
+        used_here = f"We used HistoLens {installed_versions()['HistoLens']}."
+        tissue = _TISSUE_MAP.format("left out of all areas, as was glass")
+        return _with_citations([used_here, tissue, *_cell_counting(results)])
     bases = Counter(result.basis for _, result in results.measured)
     left_out = sum(count for basis, count in bases.items() if not basis.is_pooled)
     sentences = [
@@ -157,7 +161,32 @@ def study_methods(results: Results, detector: Detector | None) -> str:
             "densities were taken over each class at full resolution, on whole slides in a "
             "systematic sample of patches."
         )
-    return _with_citations(sentences)
+    return _with_citations(sentences + _cell_counting(results))
+
+
+def _cell_counting(results: Results) -> list[str]:
+    imported = sum(each.is_imported for each in results.cells)
+    found, by_hand = len(results.cells) - imported, sum(each.by_hand > 0 for each in results.cells)
+    sentences = [
+        f"Nuclei were found in {counted(found, 'image')} by a U-Net that was trained on TNBC and "
+        "NuInsSeg (doi:10.5281/zenodo.1175282; doi:10.1038/s41597-024-03117-2)." * (found > 0),
+        f"Nuclei from another program were scored in {counted(imported, 'image')}."
+        * (imported > 0),
+        f"Cells were corrected by hand in {counted(by_hand, 'image')}." * (by_hand > 0),
+    ]
+    scored = [each for each in results.cells if each.threshold]
+    if thresholds := sorted({each.threshold or 0 for each in scored}):
+        automatic = sum(each.is_automatic for each in scored)
+        span = " to ".join(f"{each:g}" for each in sorted({thresholds[0], thresholds[-1]}))
+        sentences += [
+            f"A nucleus was positive if the mean optical density of its chromogen was above {span}"
+            + f", a threshold set automatically in {counted(automatic, 'image')}" * (automatic > 0)
+            + ". For the H-score it was 2+ above 0.4 and 3+ above 0.6.",
+            "Intervals are Wilson's, and a hot spot is the circle of 500 cells with the highest "
+            "share of positive ones.",
+            "A patient's cells were pooled over their images." * bool(results.by_patient),
+        ]
+    return sentences
 
 
 def _label_sources(bases: Mapping[Any, int]) -> str:

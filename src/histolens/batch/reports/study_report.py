@@ -72,7 +72,7 @@ def _page(project: ProjectFolder, results: Results, methods: list[str], progress
         progress(len(pictures) / len(shown), "Drawing the overlays")
         pictures.append(picture)
     pictures += [""] * (len(results.measured) - len(shown))
-    count = len(results.classes)
+    count = len(results.kinds)
     by_patient: dict[str | None, list[tuple[list[Row], str]]] = {}
     for rows, picture in zip(_grouped(results.images, count), pictures, strict=True):
         by_patient.setdefault(rows[0]["patient"] or None, []).append((rows, picture))
@@ -82,6 +82,7 @@ def _page(project: ProjectFolder, results: Results, methods: list[str], progress
         results=results,
         patients=_grouped(results.patients, count),
         images=by_patient,
+        class_count=count - bool(results.cells),
         most_overlays=MOST_OVERLAYS,
         methods=methods,
     )

@@ -41,7 +41,7 @@ class BottomUp:
             whole = _maps(detector_input, detector_input.cells, None)
             return cls(detector_input, None, _means([whole]), whole)
         tiles = sample_tiles(detector_input.slide, detector_input.cells.downsample)
-        normalizers = fit_itti(map(detector_input.slide.read, tiles))
+        normalizers = fit_itti(map(detector_input.read, tiles))
         sampled = list(thread_map(lambda tile: _maps(detector_input, tile, normalizers), tiles))
         return cls(detector_input, normalizers, _means(sampled))
 

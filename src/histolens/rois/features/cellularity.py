@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from histolens.rois.detector_input import DetectorInput, densities_of
+from histolens.rois.features.counterstain import CounterstainedInput
 from histolens.rois.map_grids import blurred, regrid
 from histolens.slides import Window
 from histolens.slides.resampling import halved
@@ -15,6 +16,7 @@ CROWDED = (0.17, 0.3)
 NEIGHBOURHOOD = 4.5
 """The σ, in cells, over which nuclei are counted."""
 
+_CROWDED_IMMUNOSTAIN = 0.14
 _HALO = 40
 _WIDER_THAN_NUCLEI = np.ones((25, 25), np.uint8)
 _LEAST_PURPLE = 0.35
@@ -30,6 +32,10 @@ def cellularity(detector_input: DetectorInput, cells: Window) -> np.ndarray:
     faint, strong = np.percentile(usual, (5, 95))
     level = np.clip(0.5 * (strong - faint), *NUCLEAR_CONTRAST)
     crowded = np.clip(_nuclear(usual - faint, level).mean(), *CROWDED)
+    reach = NEIGHBOURHOOD
+    if isinstance(detector_input, CounterstainedInput):
+        # Broad and generous, since any choice among neighbouring cells favours the larger ones.
+        crowded, reach = _CROWDED_IMMUNOSTAIN, 2 * NEIGHBOURHOOD
 
     padded = cells.padded(_HALO).clipped(detector_input.cells)
     rgb = detector_input.read(padded.at(padded.downsample / 2))
@@ -47,7 +53,7 @@ def cellularity(detector_input: DetectorInput, cells: Window) -> np.ndarray:
             0.9 * np.median(np.append(_purple(detector_input.tissue_densities), 1)), _LEAST_PURPLE
         )
         nuclei *= halved((_purple(blurred(densities, 0.8)) > least).astype(np.float32))
-    share = blurred(nuclei, NEIGHBOURHOOD) ** 2
+    share = blurred(nuclei, reach) ** 2
     return regrid(share / (share + crowded**2), padded, cells)
 
 

@@ -42,6 +42,13 @@ _FIGURES = {
     "Area in pixels": ("area_px", "px", ","),
 }
 """The column of the results, the unit and the number format."""
+_CELL_FIGURES = {
+    "Positive cells": ("percent_positive", "% positive", ".1f"),
+    "Hot spot": ("hot_spot_percent_positive", "% positive", ".1f"),
+    "H-score": ("h_score", "H-score", ".0f"),
+    "Cells": ("cells", "cells", ","),
+    "Cells per mm²": ("cells_per_mm2", "per mm²", ",.0f"),
+}
 
 
 class ResultsPanel(QWidget):
@@ -90,6 +97,7 @@ class ResultsPanel(QWidget):
         self._detect_all.runner.busy_changed.connect(self._drop_job)
         for worker in (session.project_writes, self._detect_all.runner, self._detect_all.records):
             worker.busy_changed.connect(self._on_change)
+        session.cell_writes.busy_changed.connect(self._on_change)
         session.detector.replaced.connect(self._on_change)
         session.project.changed.connect(self._clear)
         self._clear()
@@ -119,7 +127,11 @@ class ResultsPanel(QWidget):
         self.runner.submit(job, self._show, interrupt=False)
 
     def _wait_for_saves(self, progress: Progress) -> None:
-        for queue in (self._session.project_writes, self._detect_all.records):
+        for queue in (
+            self._session.project_writes,
+            self._session.cell_writes,
+            self._detect_all.records,
+        ):
             queue.wait(progress)
         self._editor.flush()
 
@@ -136,6 +148,12 @@ class ResultsPanel(QWidget):
         for stain in results.stains:
             if self.figure.findText(f"Mean {stain}") < 0:
                 self.figure.addItem(f"Mean {stain}", stain_column(stain))
+        for title, (key, *_) in _CELL_FIGURES.items():
+            if key in results.image_columns and self.figure.findText(title) < 0:
+                self.figure.addItem(title)
+                # A study in which cells are counted is about them.
+                if self.figure.currentIndex() == 0:
+                    self.figure.setCurrentText(title)
         if not self._has_chosen_rows:
             self.rows.setCurrentText(_PATIENTS if results.by_patient else _IMAGES)
             self._has_chosen_rows = False
@@ -145,8 +163,10 @@ class ResultsPanel(QWidget):
         if (results := self.results) is None:
             self.table.show_lines([], [])
             return
-        chosen = _FIGURES.get(self.figure.currentText(), (self.figure.currentData(), "OD", ".3f"))
-        (key, unit, form), count = chosen, len(results.classes)
+        chosen = (_FIGURES | _CELL_FIGURES).get(
+            self.figure.currentText(), (self.figure.currentData(), "OD", ".3f")
+        )
+        (key, unit, form), count = chosen, len(results.kinds)
         if self.rows.currentText() == _PATIENTS:
             name, rows = "patient", results.patients
             entries = [images[0][0] for images in results.by_patient.values()]
@@ -167,7 +187,7 @@ class ResultsPanel(QWidget):
             lines.append(Line(entry.id, (*cells, own[0]["status"]), note))
         headings = [
             (name.capitalize(), ""),
-            *((f"{c.name}\n{unit}", form) for c in results.classes),
+            *((f"{c.name}\n{unit}", form) for c in results.kinds),
         ]
         headings += [(f"Tissue\n{tissue_unit}", tissue_form), ("Labels", "")]
         self.table.show_lines(headings, lines)

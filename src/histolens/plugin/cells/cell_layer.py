@@ -1,0 +1,110 @@
+"""The layer that shows the cells: a picture of the view, drawn again as that moves."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from qtpy.QtCore import QObject, QTimer
+
+from histolens.plugin.cells.cell_counter import CellCounter
+from histolens.plugin.display.layers import Rank
+from histolens.plugin.jobs import Runner
+from histolens.plugin.session import Session
+from histolens.slides import Window
+
+if TYPE_CHECKING:
+    from histolens.cells import HotSpot
+
+CELLS = "cells"
+_PAUSE_MS = 40
+_BEYOND_VIEW = 0.1
+_STYLE: dict[str, Any] = {"name": "Cells", "rgb": True, "contrast_limits": (0, 255)}
+
+
+class CellLayer(QObject):
+    """napari's own points and shapes stall on a million cells, so this is an image."""
+
+    @classmethod
+    def of(cls, session: Session) -> CellLayer:
+        """That of `session`, created on first use."""
+        return session.findChild(cls) or cls(session)
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._session, self._counter = session, CellCounter.of(session)
+        self.hot_spot: HotSpot | None = None
+        self._drawn: tuple[Any, ...] | None = None
+        self._is_wanted = True
+        self._runner = Runner(self)
+        self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
+        self._pause.timeout.connect(self._draw)
+        self._counter.changed.connect(self._draw)
+        session.layers.removed_by_user.connect(self._on_removed)
+        for event in ("zoom", "center"):
+            session.viewer.scene.camera.events[event].connect(self._on_view_moved)
+        self._draw()
+
+    def show(self) -> None:
+        """Bring the layer back, if the user has hidden or removed it."""
+        self._is_wanted = True
+        if (layer := self._session.layers.get(CELLS)) is not None:
+            layer.visible = True
+        self._draw()
+
+    def take_keys(self) -> None:
+        """Select the layer, so that the undo keys go to the cells and not to the labels."""
+        if (layer := self._session.layers.get(CELLS)) is not None:
+            self._session.viewer.layers.selection.active = layer
+
+    def mark(self, hot_spot: HotSpot | None) -> None:
+        """Draw the circle of a hot spot, or none."""
+        self.hot_spot = hot_spot
+        self._draw()
+
+    def _on_view_moved(self) -> None:
+        if self._counter.cells is not None and not self._pause.isActive():
+            self._pause.start()
+
+    def _on_removed(self, role: str) -> None:
+        if role == CELLS:
+            self._is_wanted, self._drawn = False, None
+
+    def _draw(self) -> None:
+        cells, work, session = self._counter.cells, self._counter.work, self._session
+        if cells is None or work is None or session.slide is None or not self._is_wanted:
+            self._runner.cancel()
+            if self._drawn is not None and session.layers.get(CELLS) is not None:
+                self._show((np.zeros((1, 1, 4), np.uint8), Window(0, 0, 1, 1)))
+            self._drawn = None
+            return
+        window, hot_spot = self._view(), self.hot_spot
+        if not window.size or self._drawn == (cells, window, hot_spot):
+            return
+        self._drawn = cells, window, hot_spot
+        last = {edit.centre: edit.verdict for edit in work.decided.edits}
+        removed = [centre for centre, verdict in last.items() if verdict == "removed"]
+
+        def job(_: object) -> tuple[np.ndarray, Window]:
+            from histolens.plugin.cells.cell_drawing import draw_cells
+
+            return draw_cells(cells, window, removed, hot_spot), window
+
+        self._runner.submit(job, self._show, interrupt=False)
+
+    def _view(self) -> Window:
+        """What is on screen and a little more, with a cell for each pixel of the screen."""
+        session = self._session
+        assert session.slide is not None and session.source is not None
+        step = np.hypot(
+            *np.diff([session.source.data_to_world(p) for p in ((0, 0), (1, 0))], 1, 0)[0]
+        )
+        downsample = max(1 / (session.viewer.scene.camera.zoom * float(step)), 1 / 16)
+        view = session.visible_window().at(downsample)
+        return view.padded(round(_BEYOND_VIEW * max(view.shape))).clipped(session.slide.window())
+
+    def _show(self, drawn: tuple[np.ndarray, Window]) -> None:
+        layer = self._session.layers.show_image(CELLS, *drawn, Rank.OUTLINE, **_STYLE)
+        if not layer.keymap:
+            layer.bind_key("Control-Z", lambda _: self._counter.undo())
+            layer.bind_key("Control-Shift-Z", lambda _: self._counter.redo())

@@ -1,0 +1,221 @@
+"""The Cells widget."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from napari.components import ViewerModel
+from qtpy.QtWidgets import QDockWidget, QLabel
+
+import histolens.annotations
+from histolens.common.errors import HistoLensError
+from histolens.common.progress import Progress
+from histolens.common.wording import listed
+from histolens.plugin.cells.cell_counter import CellCounter
+from histolens.plugin.cells.cell_figures import CellFigures
+from histolens.plugin.cells.cell_layer import CellLayer
+from histolens.plugin.cells.cell_transfer import CellTransfer
+from histolens.plugin.cells.hot_spot_panel import HotSpotPanel
+from histolens.plugin.cells.positivity_panel import PositivityPanel
+from histolens.plugin.controls.basic import (
+    button,
+    column,
+    combo_box,
+    fold,
+    row,
+    set_available,
+    set_tip,
+)
+from histolens.plugin.controls.dock import Dock
+from histolens.plugin.controls.pick_button import PickButton
+from histolens.plugin.separation.stain_choice import StainChoice
+
+if TYPE_CHECKING:
+    from histolens.slides import Slide
+
+ALL, VIEW, ANY_CLASS = "All tissue", "The view", "All classes"
+_FAINT = 0.1
+_TOOLS = {
+    "Add": ("addition", "Click a nucleus that was missed."),
+    "Remove": ("removal", "Click a cell that should not count."),
+    "Flip": ("flip", "Click a cell to call it positive instead of negative, or the other way."),
+}
+
+
+class CellsWidget(Dock):
+    """Counts nuclei, and on an immunostain scores them."""
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(napari_viewer)
+        session = self.session
+        self.counter = counter = CellCounter.of(session)
+        self._layer = CellLayer.of(session)
+        self._dock: QDockWidget | None = None
+        self._is_in_front = False
+        self._labels_opacity: float | None = None
+        self._study_runner = self.new_runner()
+        self.status.watch(counter.runner)
+        self.region = combo_box()
+        self.region.setAccessibleName("Count in")
+        set_tip(self.region, "Each count adds to the earlier ones. Classes come from the ROIs tab.")
+        self.count_button = button("Count cells", self.count, "Find the nuclei.", main=True)
+        self.figures = CellFigures(counter, self.new_runner())
+        self.positivity = PositivityPanel(counter)
+        self.hot_spot = HotSpotPanel(self, self.figures, self._chosen_classes)
+        self.tools = {
+            name: PickButton(session, name, partial(self._click, make), tip, once=False)
+            for name, (make, tip) in _TOOLS.items()
+        }
+        self._undo = button("Undo", counter.undo, "Take back the last correction (Ctrl+Z).")
+        self._redo = button("Redo", counter.redo, "Ctrl+Shift+Z")
+        self.transfer = CellTransfer(self, counter, self._layer.show)
+        self._count_all = button(
+            "Count on all images", self._count_on_all, "For the Results table in the ROIs tab."
+        )
+        self._clear = button("Clear", counter.clear, "Forget these nuclei. Corrections are kept.")
+        self._with_cells = column(
+            self.figures,
+            self.positivity,
+            row(*self.tools.values(), self._undo, self._redo),
+            self.hot_spot,
+        )
+        self._with_image = column(
+            StainChoice(session.stains),
+            row(QLabel("Count in"), self.region),
+            self.count_button,
+            self._with_cells,
+            row(self._count_all, self._clear),
+            fold("Import and export", self.transfer),
+        )
+        self.add(self._with_image)
+        self.region.activated.connect(self.hot_spot.refresh)
+        session.picking_changed.connect(self._on_tool_chosen)
+        counter.warned.connect(self.status.warn)
+        for signal in (counter.changed, counter.editor.changed, counter.editor.synced):
+            signal.connect(self._refresh)
+        for runner in (counter.runner, self._study_runner):
+            runner.busy_changed.connect(self._refresh)
+        self._study_runner.busy_changed.connect(self._take_in_counts)
+        self._refresh()
+
+    def showEvent(self, event: Any) -> None:
+        super().showEvent(event)
+        # A dock behind another tab is not hidden, and only it knows that it is out of sight.
+        if isinstance(dock := self.parent(), QDockWidget) and dock is not self._dock:
+            self._dock = dock
+            dock.visibilityChanged.connect(self._set_in_front)
+        self._set_in_front(True)
+
+    def hideEvent(self, event: Any) -> None:
+        super().hideEvent(event)
+        self._set_in_front(False)
+
+    def count(self) -> None:
+        """Find the nuclei in the chosen region."""
+        annotation, ids = self.counter.editor.annotation, self.region.currentData()
+        if annotation is None:
+            return
+        labels, name = annotation.copy(), self.region.currentText()
+        view = self.session.visible_window() if name == VIEW and not ids else None
+
+        def choices(slide: Slide) -> dict[str, Any]:
+            from histolens.annotations.counts.cell_classes import area_of_classes
+
+            area = area_of_classes(slide, labels, ids) if ids else None
+            if area is not None and not area.mask.any():
+                raise HistoLensError(f"{name}: nothing is marked here. Detect or draw it first.")
+            return {"within": area or view}
+
+        self.status.say()
+        self.counter.count(choices, self._layer.show)
+
+    def _chosen_classes(self) -> tuple[str, tuple[int, ...]]:
+        ids = self.region.currentData()
+        return (self.region.currentText(), ids) if ids else ("all counted tissue", (0,))
+
+    def _click(self, make: str, row: int, column: int) -> None:
+        from histolens.cells import cell_edits
+
+        self.status.say()
+        self.counter.edit(getattr(cell_edits, make), float(row), float(column))
+
+    def _on_tool_chosen(self) -> None:
+        if self.session.picker in self.tools.values():
+            self._layer.show()
+            self._layer.take_keys()
+
+    def _count_on_all(self) -> None:
+        session, ids = self.session, self.region.currentData() or ()
+        project, stains = session.project.value, session.stains.settings.stains
+
+        def job(progress: Progress) -> list[str]:
+            for queue in (session.project_writes, session.cell_writes):
+                queue.wait(progress)
+            self.counter.editor.flush()
+            names = [each.name for each in project.classes if each.id in ids]
+            return histolens.annotations.count_on_all(project, names, stains, progress)
+
+        def done(failures: list[str]) -> None:
+            if failures:
+                self.status.warn(f"Not counted: {listed(failures, 3)}")
+            else:
+                self.status.say("All images are counted. See Results, in the ROIs tab.")
+
+        self.status.say()
+        self._study_runner.submit(job, done)
+
+    def _take_in_counts(self, is_busy: bool) -> None:
+        if not is_busy:
+            self.counter.save()
+
+    def _refresh(self, *_: object) -> None:
+        work, cells = self.counter.work, self.counter.cells
+        is_busy = self.counter.runner.busy or self._study_runner.busy
+        busy = "Cells are being counted." if is_busy else ""
+        waiting = "Reading this image's cells…" if work is None else ""
+        set_available(self._with_image, self.session.problem)
+        for control in (self.count_button, self.transfer):
+            set_available(control, waiting or busy)
+        no_project = "" if self.session.project.value else "Open a project in the ROIs tab."
+        set_available(self._count_all, no_project or busy)
+        set_available(self._clear, "Nothing is counted." if cells is None else busy)
+        set_available(self._undo, "" if work and work.decided.edits else "Nothing to undo.")
+        set_available(self._redo, "" if work and work.can_redo else "Nothing to redo.")
+        self._with_cells.setVisible(cells is not None)
+        self.tools["Flip"].setVisible(cells is not None and cells.is_scored)
+        self._list_regions()
+        self._fade_labels()
+
+    def _set_in_front(self, is_in_front: bool) -> None:
+        self._is_in_front = is_in_front
+        if not is_in_front and self.session.picker in self.tools.values():
+            self.session.stop_picking()
+        self._fade_labels()
+
+    def _fade_labels(self) -> None:
+        """While cells are judged, the colour of the labels must not hide brown from blue."""
+        if (layer := self.counter.editor.layer) is None:
+            return
+        is_judging = self._is_in_front and self.counter.cells is not None
+        if is_judging and self._labels_opacity is None:
+            self._labels_opacity, layer.opacity = layer.opacity, min(layer.opacity, _FAINT)
+        elif not is_judging and self._labels_opacity is not None:
+            if layer.opacity == _FAINT:
+                layer.opacity = self._labels_opacity
+            self._labels_opacity = None
+
+    def _list_regions(self) -> None:
+        annotation, box = self.counter.editor.annotation, self.region
+        if annotation is None and box.count():
+            return
+        classes = list(annotation.classes) if annotation is not None else []
+        regions: list[tuple[str, tuple[int, ...] | None]] = [(ALL, None), (VIEW, None)]
+        regions += [(each.name, (each.id,)) for each in classes]
+        regions += [(ANY_CLASS, tuple(each.id for each in classes))] * (len(classes) > 1)
+        if regions != [(box.itemText(at), box.itemData(at)) for at in range(box.count())]:
+            chosen = box.currentText()
+            box.clear()
+            for name, ids in regions:
+                box.addItem(name, ids)
+            box.setCurrentText(chosen)
