@@ -41,6 +41,7 @@ nav:
       - benchmarks/tissue.md
       - benchmarks/stain_speed.md
       - benchmarks/roi_accuracy.md
+      - benchmarks/roi_classes.md
       - benchmarks/roi_speed.md
       - benchmarks/cells.md
       - benchmarks/window.md

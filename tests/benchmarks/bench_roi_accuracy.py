@@ -7,26 +7,30 @@ Each figure comes from three folds, with all tuning inside the fold, and pools t
 held-out fields. The colon glands (GlaS: Sirinukunwattana et al., 2017) are split by patient. The
 lung tumours (WSSS4LUAD: Han et al., 2022) have no slide ids, and are split into runs of
 neighbouring files, which may flatter every method. The features were chosen on these same two
-sets, so expect a smaller lead on others.
+sets, so expect a smaller lead on others. `deep` has [a page of its own](roi_deep.md).
+
+Without its pattern search, `standard` works at the images' own scale with the default settings. The
+target is that the search lowers the error by 5% on average, here and with
+[several classes](roi_classes.md), and harms no set.
 
 Restaining turns each stain vector by about 8°, scales each stain by 0.6 to 1.5, tints the light
 and saves as JPEG. Training uses changes of the same kind, so real laboratories may differ more.
 A simulated stroke is 60 × 8 pixels, drawn through the deepest point of the
 worst error. The forest learns from the strokes on that field alone, as it does in QuPath. The
-built-in detector starts without training too. Counts stop at 30.
+built-in detector starts without training too. Counts stop at 30, and are means over four fields.
 """
 
 from collections import defaultdict
+from functools import partial
 from unittest import mock
 
 import numpy as np
-from cachetools import cached
 
 from histolens import open_image
 from histolens.rois import Detector, GroundTruth, LiveLearner, TrainingSet
 from histolens.rois.evaluation.saliency_baselines import achanta_baseline, itti_baseline
 from histolens.rois.examples import examples_from_arrays, grouped_folds
-from histolens.rois.features import pretrained
+from histolens.rois.learn import fitting
 from histolens.rois.metrics import Agreement
 from tests.benchmarks.harness import table, verdict
 from tests.benchmarks.peers import forest
@@ -35,7 +39,8 @@ from tests.rois.fields import columns, load_fields, restained, strokes_needed
 SETS = {"glas": "Colon glands", "wsss4luad": "Lung tumour"}
 FOLDS = 3
 MOST_STROKES = 30
-STROKE_FIELDS = 6
+STROKE_FIELDS = 4
+ABLATION = ["With the search", "Without", "Change in error"]
 
 
 def folds_of(fields):
@@ -65,13 +70,12 @@ def forests(fields):
     return held_out(fields, lambda indices: forest.fit([samples[at] for at in indices]))
 
 
-def masks(field, seed, trees, standard, pretrained, published):
+def masks(field, seed, trees, standard, published):
     quarter = open_image(field.image).read(open_image(field.image).window(4))
     elsewhere = restained(field.image, seed)
     return {
         "Random forest": forest.detect(trees, field.image),
         "`standard`": standard.detect(field.image).mask,
-        "`deep`": pretrained.detect(field.image).mask,
         "`published`": published.detect(field.image).mask,
         "Itti": forest.fitted_to(itti_baseline(quarter), field.roi.shape),
         "Achanta": forest.fitted_to(achanta_baseline(quarter), field.roi.shape),
@@ -126,9 +130,41 @@ def target(measure, ours, theirs, share, style=".3f"):
     ]
 
 
+def unsearched(measured, indices):
+    """With no patient left out there is no search, and the detector keeps the starting values."""
+    with mock.patch.object(fitting, "_out_of_fold", return_value=[]):
+        return measured.train(indices)
+
+
+def mixed_fields(fields, indices, count):
+    """Evenly spaced fields that hold both labels."""
+    mixed = [at for at in indices if 0.1 < fields[at].roi[fields[at].known].mean() < 0.9]
+    return [mixed[at] for at in np.linspace(0, len(mixed) - 1, count).round().astype(int)]
+
+
+def ablation_row(title, searched, without):
+    return [title, f"{searched:.3f}", f"{without:.3f}", f"{searched / without - 1:+.1%}"]
+
+
+def ablation(title, fields, measured, error_of_all):
+    def error(train, count=None):
+        def on_some(indices):
+            return train(mixed_fields(fields, indices, count) if count else indices)
+
+        pairs = zip(fields, held_out(fields, on_some), strict=True)
+        found = (field.agreement(detector.detect(field.image).mask) for field, detector in pairs)
+        return sum(found, Agreement()).balanced_error
+
+    plain = partial(unsearched, measured)
+    rows = [ablation_row(n, error(measured.train, n), error(plain, n)) for n in (3, 10)]
+    rows.append(ablation_row("All", error_of_all, error(plain)))
+    return table(f"{title}: the pattern search", ["Training fields", *ABLATION], rows)
+
+
 def sections(title, fields):
-    trained = detectors(fields, "standard")
-    models = forests(fields), trained, detectors(fields, "deep"), detectors(fields, "published")
+    measured = TrainingSet.measure(examples_from_arrays(*columns(fields)))
+    trained = held_out(fields, measured.train)
+    models = forests(fields), trained, detectors(fields, "published")
     totals = defaultdict(Agreement)
     for seed, (field, *its_models) in enumerate(zip(fields, *models, strict=True)):
         for method, mask in masks(field, seed, *its_models).items():
@@ -141,13 +177,13 @@ def sections(title, fields):
     yield table(f"{title}: {len(fields)} fields", header, rows)
 
     error = {method: total.balanced_error for method, total in totals.items()}
+    yield ablation(title, fields, measured, error["`standard`"])
     rise = [
         error[f"{method}, restained"] - error[method] for method in ("`standard`", "Random forest")
     ]
     theirs, from_builtin, from_trained = mean_strokes(fields, trained)
     rows = [
-        target("Error, `standard`", error["`standard`"], error["Random forest"], 0.75),
-        target("Error, `deep`", error["`deep`"], error["Random forest"], 0.5),
+        target("Error, `standard`", error["`standard`"], error["Random forest"], 0.55),
         target("Rise in error when restained", *rise, 0.5),
         target("Strokes to Dice 0.9, trained detector", from_trained, theirs, 0.5, ".1f"),
         target("Strokes to Dice 0.9, built-in detector", from_builtin, theirs, 0.5, ".1f"),
@@ -157,7 +193,4 @@ def sections(title, fields):
 
 def run():
     for name, title in SETS.items():
-        # Training and testing pass the same pixels through the same pretrained model.
-        tokens = cached({}, key=lambda _, rgb, shape: (hash(rgb.tobytes()), shape))
-        with mock.patch.object(pretrained.Backbone, "tokens", tokens(pretrained.Backbone.tokens)):
-            yield from sections(title, load_fields(name))
+        yield from sections(title, load_fields(name))

@@ -2,14 +2,15 @@
 
 The forest is that of the [accuracy benchmark](roi_accuracy.md). The error is one minus the mean
 Dice of the classes, over the pooled pixels of three held-out folds, with all tuning inside each.
-The organs (Atlas of Digital Pathology: Chan et al., 2019) are split by slide. The lung fields
+The organs (Atlas of Digital Pathology: Chan et al., 2019) are split by slide, so bone, which
+is in one slide, can never be learnt. The lung fields
 (WSSS4LUAD: Han et al., 2022) have no slide ids, and are split into runs of neighbouring files.
 
 Times are CPU seconds on six fields of the phantom, whose tissue is cut into five classes or taken
 as one, and on a field of 2,048² pixels.
 """
 
-import time
+from functools import partial
 
 import cv2
 import numpy as np
@@ -19,8 +20,14 @@ from histolens.rois import TrainingSet
 from histolens.rois.examples import KnownLabels, examples_from_arrays
 from histolens.rois.metrics import ClassAgreement, class_masks
 from histolens.slides.phantom import he_phantom
-from tests.benchmarks.bench_roi_accuracy import forests, held_out
-from tests.benchmarks.harness import table, verdict
+from tests.benchmarks.bench_roi_accuracy import (
+    ABLATION,
+    ablation_row,
+    forests,
+    held_out,
+    unsearched,
+)
+from tests.benchmarks.harness import cpu_time, table, verdict
 from tests.benchmarks.peers import forest
 from tests.rois.fields import columns, load_classes
 
@@ -39,8 +46,12 @@ def pooled(fields, classes, found):
 def accuracy(title, fields, classes):
     images = [field.image for field in fields]
     measured = TrainingSet.measure(examples_from_arrays(*columns(fields), classes))
-    pairs = zip(held_out(fields, measured.train), images, strict=True)
-    ours = pooled(fields, classes, [detector.detect(image).labels for detector, image in pairs])
+
+    def tested(train):
+        pairs = zip(held_out(fields, train), images, strict=True)
+        return pooled(fields, classes, [detector.detect(image).labels for detector, image in pairs])
+
+    ours, plain = tested(measured.train), tested(partial(unsearched, measured))
     theirs = pooled(fields, classes, map(forest.detect, forests(fields), images))
     rows = [
         [f"Dice, {name}", f"{mine.dice:.3f}", f"{other.dice:.3f}", ""]
@@ -49,7 +60,9 @@ def accuracy(title, fields, classes):
     share = (1 - ours.dice) / (1 - theirs.dice)
     target = f"{share:.2f}×; at most {MOST_ERROR}×: {verdict(share <= MOST_ERROR)}"
     rows.append(["Error", f"{1 - ours.dice:.3f}", f"{1 - theirs.dice:.3f}", target])
-    return table(f"{title}: {len(fields)} fields", ["", "`standard`", "Forest", "Target"], rows)
+    yield table(f"{title}: {len(fields)} fields", ["", "`standard`", "Forest", "Target"], rows)
+    rows = [ablation_row("Error", 1 - ours.dice, 1 - plain.dice)]
+    yield table(f"{title}: the pattern search", ["", *ABLATION], rows)
 
 
 def five_classes(field):
@@ -57,12 +70,6 @@ def five_classes(field):
     eosin = cv2.GaussianBlur(field.concentrations[..., 1], (0, 0), 12)
     rest = np.digitize(eosin, np.quantile(eosin[~field.roi], (0.2, 0.4, 0.6, 0.8)))
     return np.where(field.roi, 5, rest)
-
-
-def cpu_time(job, *arguments, **options):
-    start = time.process_time()
-    result = job(*arguments, **options)
-    return time.process_time() - start, result
 
 
 def speed():
@@ -84,5 +91,5 @@ def speed():
 
 def run():
     for name, title in SETS.items():
-        yield accuracy(title, *load_classes(name))
+        yield from accuracy(title, *load_classes(name))
     yield speed()

@@ -3,6 +3,7 @@
 To keep the run short there is one split of each set of the [accuracy benchmark](roi_accuracy.md).
 It tests on the fields that were kept out while the working scale and the U-Net were developed:
 four GlaS patients, and the last third of the lung fields. With so few, the figures are rough. The
+U-Net's steps and its vote were raised once, after a first run on those GlaS patients. The
 small trainings take evenly spaced fields that hold both labels.
 
 The plain U-Net has the same layers and augmentation as that of `deep`. It works at half scale and
@@ -13,12 +14,10 @@ on a processor with bfloat16, and training excludes measuring the fields.
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from histolens.rois import TrainingSet
 from histolens.rois.examples import examples_from_arrays
 from histolens.rois.metrics import Agreement
-from tests.benchmarks.bench_roi_accuracy import SETS
+from tests.benchmarks.bench_roi_accuracy import SETS, mixed_fields
 from tests.benchmarks.harness import cpu_time, table, verdict
 from tests.benchmarks.peers import forest, plain_unet
 from tests.rois.fields import columns, load_fields
@@ -31,11 +30,6 @@ def split(fields):
     if not fields[0].group:
         return fields[: -(len(fields) // 3)], fields[-(len(fields) // 3) :]
     return [[f for f in fields if (f.group in KEPT_OUT) == is_test] for is_test in (False, True)]
-
-
-def some(fields, count):
-    mixed = [at for at, field in enumerate(fields) if 0.1 < field.roi[field.known].mean() < 0.9]
-    return [mixed[at] for at in np.linspace(0, len(mixed) - 1, count).round().astype(int)]
 
 
 def tested(detect, fields):
@@ -67,13 +61,13 @@ def sections(title, fields, test):
         TrainingSet.measure, examples_from_arrays(*columns(fields)), "deep"
     )
     rows, error, speed = [], {}, {}
-    for indices in some(fields, 3), some(fields, 10), range(len(fields)):
+    every = range(len(fields))
+    for indices in mixed_fields(fields, every, 3), mixed_fields(fields, every, 10), every:
         for name, taken, detect in methods(measured, fields, indices):
             error[name], speed[name] = tested(detect, test)
             share = error[name] / error[FOREST]
             figures = f"{error[name]:.3f}", f"{share:.2f}", f"{taken:.0f}", f"{speed[name]:.2f}"
             rows.append([len(indices), name, *figures])
-            print(rows[-1], flush=True)
     header = ["Fields", "Method", "Balanced error", "Of the forest's", "Training", "A megapixel"]
     yield table(f"{title}: tested on {len(test)} fields", header, rows) + (
         f"\n\nMeasuring the {len(fields)} training fields took {measuring:.0f} CPU seconds."

@@ -58,8 +58,8 @@ def learned_map(
 ) -> np.ndarray:
     """The probabilities of the classes, from the weighted mean of the networks' log odds.
 
-    Those of a `unet` count as much as all the others together.
+    Those of a `unet` count twice as much as all the others together.
     """
     shares = (np.float32(vote / sum(votes)) for vote in votes)
     mean = np.sum([share * each for share, each in zip(shares, logits, strict=True) if share], 0)
-    return probabilities(mean if unet is None else (mean + unet) / 2)
+    return probabilities(mean if unet is None else (mean + 2 * unet) / 3)

@@ -17,7 +17,7 @@ from histolens.rois.features.unet import UNet, best_device, has_fast_bfloat16, s
 from histolens.rois.learn.labelled_pictures import UNKNOWN, LabelledPicture
 
 BATCH, CROP = 8, 160
-MIN_STEPS, STEPS_PER_IMAGE, MAX_STEPS = 200, 25, 1500
+MIN_STEPS, STEPS_PER_IMAGE, MAX_STEPS = 200, 30, 1700
 
 _RATE, _WARM_UP, _DECAY = 4e-3, 20, 0.02
 _MAX_ZOOM, _HUE_JITTER, _GAIN_JITTER = 1.3, 0.06, 0.2

@@ -23,7 +23,7 @@ FEW_CELLS = 300
 """About ten strokes. With so little known, the finest features get noise of their own size."""
 MIN_KNOWN_SHARE = 0.3
 """Less than this is strokes, which say nothing about outlines or about how common ROIs are."""
-UNET_FOLD_SHARE = 0.12
+UNET_FOLD_SHARE = 0.08
 """The share of the U-Net's steps that it takes without each fold."""
 
 Crops = Sequence[ValidationCrop]
