@@ -16,14 +16,14 @@ from napari.utils.notifications import show_info, show_warning
 
 from histolens.annotations import exchange
 from histolens.annotations.exchange.annotation_files import MASK_SUFFIXES
-from histolens.annotations.exchange.outlines import ROI_CLASS
+from histolens.annotations.exchange.outlines import ROI_CLASS, Colour, rgb_of
 from histolens.annotations.exchange.polygons import scale_then_shift
-from histolens.annotations.labels.states import SHOWN_AS_ROI
+from histolens.annotations.labels.layer_values import class_numbers
 from histolens.common.errors import HistoLensError
 from histolens.common.wording import counted
 from histolens.plugin.display.layers import placement
 from histolens.plugin.frames import CENTRE_OF_CORNER, Frame, current_frame, pixels_of_cells
-from histolens.plugin.labels.layer import ANNOTATION_KEY
+from histolens.plugin.labels.layer import ANNOTATION_KEY, CLASSES_KEY
 from histolens.slides import Window
 from histolens.slides.slide import MAX_FIELD_PIXELS
 
@@ -128,25 +128,43 @@ def write_labels(path: str, data: Any, meta: dict[str, Any], image: str | None =
     frame = current_frame(image)
     metadata = meta.get("metadata", {})
     snapshot = metadata.get(ANNOTATION_KEY)
-    # HistoLens's own layer shows states, and on a slide only a window of them.
-    source = snapshot(data) if snapshot else None
+    # HistoLens's own layer shows origins too, and on a slide only a window of them.
+    source, classes = snapshot(data) if snapshot else None, None
     if source is None:
         labels = _plane(data[0] if meta.get("multiscale") else data)
         if snapshot:
-            labels = np.isin(labels, list(SHOWN_AS_ROI))
+            labels = class_numbers(labels.clip(0, 255).astype(np.uint8))
+        named = _named_classes(metadata, labels)
         matrix = pixels_of_cells(meta, frame)
         shape = frame.shape if frame else _extent(_corners(labels.shape, matrix))
         as_mask = Path(path).suffix.lower() in MASK_SUFFIXES
+        classes = list(named) if as_mask and named else None
         if as_mask and np.linalg.norm(matrix[:2, :2], axis=0).min() < 1 - 1e-6:
             source, frame = labels, None
         elif as_mask and _is_field(shape):
             source = _resampled(labels, matrix, shape)
         else:
-            outlines = _outlines(labels, meta, frame).transformed(matrix)
+            outlines = (
+                exchange.Outlines.of_labels(labels, named)
+                if snapshot and named
+                else _outlines(labels, meta, frame)
+            )
+            outlines = outlines.transformed(matrix)
+            classes = (classes and [name for name in classes if name in outlines.colours]) or None
             source = replace(outlines, shape=shape)
     pixel_size = frame.pixel_size_um if frame else None
-    exchange.write_annotations(path, source, pixel_size_um=pixel_size)
+    exchange.write_annotations(path, source, classes=classes, pixel_size_um=pixel_size)
     return [path]
+
+
+def _named_classes(metadata: dict[str, Any], labels: np.ndarray) -> dict[str, Colour | None]:
+    """Those of a copy of the labels layer or of an opened file, if they cover all its labels."""
+    named: dict[str, Colour | None] = {}
+    if CLASSES_KEY in metadata:
+        named = {each.name: rgb_of(each.colour) for each in metadata[CLASSES_KEY]}
+    elif OPENED_KEY in metadata:
+        named = dict(metadata[OPENED_KEY].outlines.colours)
+    return named if 0 <= labels.min() <= labels.max() <= len(named) else {}
 
 
 def _is_field(shape: tuple[int, ...]) -> bool:

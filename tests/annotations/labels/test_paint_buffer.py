@@ -5,7 +5,8 @@ import pytest
 
 from histolens.annotations import Annotation, State
 from histolens.annotations.labels.history import Gesture
-from histolens.annotations.labels.paint_buffer import PaintBuffer, wet_value
+from histolens.annotations.labels.layer_values import wet_value
+from histolens.annotations.labels.paint_buffer import PaintBuffer
 from histolens.annotations.labels.proposal import ProposedPart
 from histolens.slides import Window
 

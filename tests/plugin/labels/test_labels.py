@@ -14,6 +14,7 @@ from qtpy.QtWidgets import QMessageBox
 
 from histolens.annotations import Annotation, Project, State
 from histolens.annotations.labels.proposal import ProposedPart
+from histolens.plugin.controls.menu_button import MenuButton
 from histolens.plugin.detection.detect.label_tools import LabelTools
 from histolens.plugin.labels import saving
 from histolens.plugin.labels.editor import LabelsEditor
@@ -87,7 +88,7 @@ def test_every_tool_makes_hand_edits_that_detection_leaves(user, tools, editor):
     editor.propose(proposal(np.s_[:, :200]))
     for tool, row in ("ROI", 30), ("Not ROI", 70), ("Eraser", 110):
         user.click(tools, tool)
-        assert tools.tools[tool].isChecked()
+        assert {"ROI": tools.classes.buttons[1], **tools.tools}[tool].isChecked()
         user.stroke((row, 100), (row, 200), (row, 300))
     user.click(tools, "ROI")
     user.click(tools, "Polygon")
@@ -219,7 +220,7 @@ def test_a_first_save_asks_for_a_folder_and_stores_a_layer_only_image(
     corrected = Project.open(tmp_path).examples()[0].load()
     assert corrected.known.all() and not corrected.roi[50, 100] and not corrected.roi[290, 390]
 
-    menu = next(b for b in tools.findChildren(type(tools.tools["ROI"])) if b.menu()).menu()
+    menu = next(b for b in tools.findChildren(MenuButton) if b.text() == "Earlier versions").menu()
     menu.aboutToShow.emit()
     next(line for line in menu.actions() if "ground truth" in line.text()).trigger()
     user.settle()

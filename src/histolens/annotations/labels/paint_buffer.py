@@ -7,32 +7,17 @@ import numpy as np
 
 from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.history import Gesture
-from histolens.annotations.labels.states import BY_HAND, State
+from histolens.annotations.labels.layer_values import WET, meaning_of_paint, shown_values
+from histolens.annotations.labels.states import State
+from histolens.common.errors import HistoLensError
 from histolens.slides import Window
 
-WET = 128
-"""Added to a value while it is being painted. napari skips cells that already have the brush's
-value, but erasing an unmarked cell is an edit, and so is painting an overview cell that only looks
-uniform."""
-
-_VALUE_OF_STATE = np.arange(256, dtype=np.uint8)
-_VALUE_OF_STATE[[State.ACCEPTED, State.ERASED]] = State.ROI, State.UNMARKED
-
-_STATE_OF_PAINT = np.full(256, State.ROI, np.uint8)
-"""What the user means by putting each value in the layer. Any label of their own is ROI."""
-_STATE_OF_PAINT[[0, WET + State.ERASED]] = State.ERASED
-_STATE_OF_PAINT[[State.NOT_ROI, WET + State.NOT_ROI]] = State.NOT_ROI
-_STATE_OF_PAINT[[State.IGNORED, WET + State.IGNORED]] = State.IGNORED
+MEANINGLESS = "That label is no class, so it was not painted. Add classes under “Classes”."
 
 _WHOLE_CELLS = 3072 * 3072
 """A slide whose grid is no larger is shown whole, as a field is."""
 _VIEW_CELLS = 1400
 """At most this many cells span the view, which is about one for each pixel of a screen."""
-
-
-def wet_value(label: int) -> int:
-    """The value that a brush with this label leaves in the array until it is committed."""
-    return WET + int(_STATE_OF_PAINT[label if 0 <= label < WET else State.ROI])
 
 
 def window_for_view(grid: Window, view: Window, current: Window | None) -> Window:
@@ -53,8 +38,10 @@ class PaintBuffer:
 
     def __init__(self, annotation: Annotation, window: Window) -> None:
         self.annotation, self.window = annotation, window
-        self._snapshot = annotation.snapshot
-        self._drawn = cv2.LUT(self._snapshot.states(window), _VALUE_OF_STATE)
+        now = annotation.copy()
+        self._snapshot, self._drawn = now.snapshot, shown_values(now, window)
+        self.classes = now.classes
+        """Those that the values in `data` stand for."""
         self._held_back: list[Window] = []
         self._stroke: Gesture | None = None
         """The stroke under way, once a part of it has changed the annotation."""
@@ -93,24 +80,36 @@ class PaintBuffer:
         if (part := self.painted_part()) is not None:
             cells = part.slices_in(self.window)
             painted = self.data[cells] != self._drawn[cells]
-            meant = cv2.LUT(self.data[cells], _STATE_OF_PAINT)
+            values = self.data[cells] % WET
             self.data[cells] = self._drawn[cells]
             self._held_back.append(part)
-            for state in BY_HAND:
-                if (mask := painted & (meant == state)).any():
-                    has_changed |= self.annotation.mark(part, mask, state, gesture=stroke)
+            meant = {
+                value: meaning_of_paint(value, self.classes.ids)
+                for value in np.flatnonzero(np.bincount(values[painted])).tolist()
+            }
+            if None in meant.values():
+                raise HistoLensError(MEANINGLESS)
+            for value, (state, class_id) in ((v, m) for v, m in meant.items() if m):
+                mask = painted & (values == value)
+                has_changed |= self.annotation.mark(part, mask, state, class_id, gesture=stroke)
         if has_changed and not is_final:
             self._stroke = stroke
         return has_changed
 
     def redraw(self) -> bool:
         """Show the annotation's changes, except under a stroke that is still being painted."""
-        snapshot, before = self.annotation.snapshot, self._snapshot
+        now = self.annotation.copy()
+        snapshot, before = now.snapshot, self._snapshot
+        # Paint that is under way keeps the meaning that it was begun with.
+        has_new_classes = now.classes != self.classes
+        if has_new_classes and self.painted_part() is not None:
+            return False
+        self.classes = now.classes
         stale = [
             snapshot.window_of(key) for key in snapshot.differing_keys(before)
         ] + self._held_back
         self._snapshot, self._held_back = snapshot, []
-        stale = [self.window] if snapshot.grid != before.grid else stale
+        stale = [self.window] if has_new_classes or snapshot.grid != before.grid else stale
         parts = [part for window in stale if (part := self.window.clipped(window)).size]
         if not parts:
             return False
@@ -122,7 +121,7 @@ class PaintBuffer:
             self.window.downsample,
         )
         cells = part.slices_in(self.window)
-        values = cv2.LUT(snapshot.states(part), _VALUE_OF_STATE)
+        values = shown_values(now, part)
         dry = self.data[cells] == self._drawn[cells]
         if dry.all():
             self.data[cells] = self._drawn[cells] = values
@@ -133,7 +132,12 @@ class PaintBuffer:
         return True
 
     def take(self, replacement: np.ndarray) -> None:
-        """Treat an array that someone put in the layer as paint."""
-        replacement = np.asarray(replacement)
-        ours = (replacement >= 0) & (replacement <= State.IGNORED)
+        """Treat an array that someone put in the layer as paint.
+
+        With one class, any value of their own is that class. With more, it is refused.
+        """
+        replacement, ids = np.asarray(replacement), self.classes.ids
+        ours = np.isin(replacement, [value for value in range(WET) if meaning_of_paint(value, ids)])
+        if len(ids) > 1 and not ours.all():
+            raise HistoLensError(MEANINGLESS)
         self.data[:] = np.where(ours, replacement, State.ROI)

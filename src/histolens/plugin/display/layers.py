@@ -16,7 +16,7 @@ from histolens.slides import Window
 ROLE_KEY = "histolens_role"
 ORIGINAL = "original"
 
-_TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine", "units")
+TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine", "units")
 
 
 class Rank(IntEnum):
@@ -42,7 +42,7 @@ def placement(source: Image, window: Window) -> dict[str, Any]:
     step = window.downsample
     first_centre = np.array([window.top, window.left]) * step + (step - 1) / 2
     shift = np.subtract(source.data_to_world(first_centre), source.data_to_world((0, 0)))
-    return {name: getattr(source, name) for name in _TRANSFORMS} | {
+    return {name: getattr(source, name) for name in TRANSFORMS} | {
         "scale": np.multiply(source.scale, step),
         "translate": source.translate + np.linalg.solve(source.affine.linear_matrix, shift),
         "affine": source.affine.affine_matrix,
@@ -75,7 +75,7 @@ class ResultLayers(QObject):
             else:
                 self.remove(role)
         self._apply_view()
-        for name in _TRANSFORMS:
+        for name in TRANSFORMS:
             if self._source is not None:
                 self._source.events[name].disconnect(self._follow_source)
             if source is not None:
@@ -134,6 +134,11 @@ class ResultLayers(QObject):
         entry = self._entries[role]
         if entry.window != window:
             entry.window = window
+            self._place(entry)
+
+    def put_back(self, role: str) -> None:
+        """Lay the layer with this role over its image again, if it has been moved off it."""
+        if entry := self._entries.get(role):
             self._place(entry)
 
     def remove(self, role: str) -> None:

@@ -1,6 +1,6 @@
 """Keeping the labels layer and an annotation in step, whatever is done to either."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,8 +12,9 @@ from histolens.annotations import Annotation
 from histolens.annotations.labels.paint_buffer import PaintBuffer, window_for_view
 from histolens.annotations.labels.snapshot import Area, Snapshot
 from histolens.common.errors import HistoLensError
-from histolens.plugin.display.layers import Rank
+from histolens.plugin.display.layers import TRANSFORMS, Rank
 from histolens.plugin.jobs import Runner, call_soon
+from histolens.plugin.labels.brush import Brush
 from histolens.plugin.labels.layer import (
     ANNOTATION_KEY,
     NAME,
@@ -27,8 +28,12 @@ from histolens.slides import Window
 ROLE, AREAS_ROLE = "labels", "reviewed areas"
 _FINISHED, _WAITING = "#003c1e", "#e65c00"
 _EDGE_FRACTION = 0.006
-_TOOL_SETTINGS = ("brush_size", "opacity", "contour", "selected_label", "mode")
+_TOOL_SETTINGS = ("brush_size", "opacity", "contour", "mode")
 _LEFT, _RIGHT = 1, 2
+CHOOSE_A_CLASS = (
+    "A label number is not a class. Choose one with the brush buttons of ROI detection, or add "
+    "one there under “Classes”."
+)
 _LONG_STROKE_MS = 1000
 """A stroke is saved this often while the button is held."""
 _CAMERA_REST_MS = 80
@@ -47,6 +52,8 @@ class LabelsCanvas(QObject):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._session = session
+        self.brush = Brush(self)
+        self.brush.changed.connect(self._apply_brush)
         self._buffer: PaintBuffer | None = None
         self._tool: dict[str, Any] = {}
         """The settings of the last layer, so that the brush stays in hand from image to image."""
@@ -60,6 +67,7 @@ class LabelsCanvas(QObject):
         session.layers.removed_by_user.connect(self._on_removed)
         session.viewer.layers.selection.events.active.connect(self._on_selection_changed)
         camera = session.viewer.scene.camera
+        session.image_changed.connect(self._apply_brush)
         for event in (camera.events.center, camera.events.zoom):
             event.connect(self._on_camera_moved)
 
@@ -85,6 +93,8 @@ class LabelsCanvas(QObject):
                 if getattr(layer, name) != value:
                     setattr(layer, name, value)
             layer.fit_brush_outline()
+        self._follow_classes()
+        self._apply_brush()
         if layer.mode != "pan_zoom":
             self._session.viewer.layers.selection.active = layer
         self.tool_changed.emit()
@@ -123,6 +133,7 @@ class LabelsCanvas(QObject):
         if self._buffer is not None and self._buffer.redraw() and self.layer is not None:
             with self._drawing():
                 self.layer.refresh(extent=False)
+        self._follow_classes()
 
     def frame_areas(self, snapshot: Snapshot | None) -> None:
         """Frame each reviewed area: in orange until it is saved as ground truth, then in green."""
@@ -157,6 +168,7 @@ class LabelsCanvas(QObject):
             with self._drawing():
                 self._session.layers.show_image(ROLE, self._buffer.data, window, Rank.LABELS)
                 layer.fit_brush_outline()
+            self._follow_classes()
 
     def drop_polygon(self) -> None:
         """Discard an unfinished polygon, by replacing the layer: napari has no call for it."""
@@ -164,6 +176,29 @@ class LabelsCanvas(QObject):
         if buffer is not None and old is not None and old.polygon_corners:
             self.detach()
             self.attach(buffer.annotation)
+
+    def _follow_classes(self) -> None:
+        if self._buffer is not None:
+            self.brush.set_classes(self._buffer.classes)
+
+    def _apply_brush(self) -> None:
+        if (layer := self.layer) is not None:
+            with self._drawing():
+                layer.show_classes(self.brush.classes)
+                layer.set_brush(self.brush.value)
+        self.brush.bind_keys(layer, self._session.source)
+        self.tool_changed.emit()
+
+    def _on_label_asked(self, event: Any) -> None:
+        """Only the picker points at a class. “New” and the label box would guess at a number."""
+        if event.source is self.layer and self._is_pressed and event.source.mode == "pick":
+            self.brush.pick(event.value)
+        else:
+            self.complained.emit(CHOOSE_A_CLASS)
+
+    def _on_moved(self) -> None:
+        """Paint on a layer with a pasted scale or position would be saved in the wrong place."""
+        call_soon(lambda: self._session.layers.put_back(ROLE))
 
     def _window_for(self, annotation: Annotation, current: Window | None) -> Window:
         slide = self._session.slide
@@ -176,7 +211,7 @@ class LabelsCanvas(QObject):
         # A function, since "Duplicate layer" copies all metadata but functions.
         layer.metadata[ANNOTATION_KEY] = lambda data: self._snapshot_if_showing(data)
         layer.mouse_drag_callbacks.insert(0, press_callback(self._on_press, self._on_release))
-        for name, handler in {
+        handlers: dict[str, Callable[..., None]] = {
             "stroke": self._on_stroke,
             "undo": self._on_undo,
             "redo": self._on_redo,
@@ -184,9 +219,12 @@ class LabelsCanvas(QObject):
             "set_data": self._on_refreshed,
             "mode": self._on_tool_changed,
             "selected_label": self._on_tool_changed,
+            "label_asked": self._on_label_asked,
+            **dict.fromkeys(TRANSFORMS, self._on_moved),
             "brush_size": self._on_tool_changed,
             "visible": self._on_tool_changed,
-        }.items():
+        }
+        for name, handler in handlers.items():
             layer.events[name].connect(handler)
         return layer
 
@@ -267,7 +305,10 @@ class LabelsCanvas(QObject):
         if buffer is None or not self._is_users(event):
             return
         if not layer.multiscale and layer.data.shape == buffer.data.shape:
-            buffer.take(layer.data)
+            try:
+                buffer.take(layer.data)
+            except HistoLensError as error:
+                self.complained.emit(str(error))
         else:
             self.complained.emit(f"That array does not fit “{NAME}”, so the labels were kept.")
         with self._drawing():

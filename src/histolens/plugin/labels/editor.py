@@ -1,6 +1,6 @@
 """Editing the labels of the current image. Every change is autosaved."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import numpy as np
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QApplication
 
-from histolens.annotations import Annotation, Project, State, load_labels
+from histolens.annotations import Annotation, ClassList, Project, State, load_labels
 from histolens.annotations.labels.history import Gesture
 from histolens.annotations.labels.proposal import Proposal
 from histolens.annotations.labels.stamps import login_name
@@ -49,10 +49,11 @@ class LabelsEditor(QObject):
         self._session = session
         self.document: Document | None = None
         self.canvas, self.saving = LabelsCanvas(session), Saving(session)
+        self.brush = self.canvas.brush
         self.writes = WriteQueue(self)
         self.annotator: str = recall("annotator", login_name())
         self._proposer = Runner(self)
-        self._announced: object = None
+        self._announced: tuple[object, object] = None, None
         self._last_source: object = None
         self._was_shown = self._is_loading = False
         self._proposer.failed.connect(self.warned)
@@ -102,14 +103,15 @@ class LabelsEditor(QObject):
         detector: str = "",
         amend: bool = False,
         gesture: Gesture | None = None,
+        in_use: int | None = None,
     ) -> None:
         """Show a detection wherever the user has not decided. See `Annotation.propose`."""
         if (document := self.document) is None:
             return
-        annotation = document.annotation
+        annotation, in_use = document.annotation, in_use or self.brush.in_use.id
 
         def apply(_: object = None) -> None:
-            annotation.propose(detection, detector, amend=amend, gesture=gesture)
+            annotation.propose(detection, detector, in_use=in_use, amend=amend, gesture=gesture)
             self.saving.request(document)
 
         self.show()
@@ -120,9 +122,40 @@ class LabelsEditor(QObject):
             self._announce()
 
     def mark(self, window: Window, mask: np.ndarray, state: State) -> None:
-        """Set cells by hand. See `Annotation.mark`."""
-        if self._edit(lambda document: document.annotation.mark(window, mask, state)):
+        """Set cells by hand, with the class in use. See `Annotation.mark`."""
+        class_id = self.brush.in_use.id
+        if self._edit(lambda document: document.annotation.mark(window, mask, state, class_id)):
             self.edited.emit()
+
+    def settle(self, class_ids: Iterable[int] | None = None) -> bool:
+        """State that this image lacks no labels of classes added later. See `Annotation.settle`."""
+        return self._edit(lambda document: document.annotation.settle(class_ids))
+
+    def edit_classes(
+        self, edit: Callable[[ClassList], ClassList], on_done: Callable[[ClassList], None]
+    ) -> None:
+        """Change the classes of the project, asking for one if need be."""
+        if not self._ensure_project():
+            return
+        self.canvas.commit()
+        project: Project = self._session.project.value
+        annotation = self.annotation
+
+        def write(_: Progress) -> ClassList:
+            if annotation is not None:
+                project.edit_classes(lambda classes: classes.including(annotation.classes)[0])
+            project.edit_classes(edit)
+            return project.classes
+
+        def finish(classes: ClassList) -> None:
+            if project is self._session.project.value:
+                if self.annotation is not None:
+                    self.annotation.use_classes(project.classes)
+                self.sync()
+                self._announce()
+                on_done(classes)
+
+        self.writes.submit(write, finish)
 
     def undo(self) -> None:
         self._edit(lambda document: document.annotation.undo())
@@ -221,9 +254,13 @@ class LabelsEditor(QObject):
         """Redraw the layers and emit `changed`, if the labels have changed."""
         document = self.document
         snapshot = document.annotation.snapshot if document else None
-        if snapshot is not self._announced:
-            self._announced = snapshot
+        project = self._session.project.value
+        classes = document.annotation.classes if document else project and project.classes
+        if snapshot is not self._announced[0] or classes != self._announced[1]:
+            self._announced = snapshot, classes
             self.canvas.redraw()
+            if self.layer is None:
+                self.brush.set_classes(classes or ClassList())
             self.canvas.frame_areas(None if document and document.slide.is_field else snapshot)
             self.changed.emit()
 
@@ -293,6 +330,7 @@ class LabelsEditor(QObject):
         elif document is not None:
             self._close_document()
             self._open_document()
+        self._announce()
 
     def _on_synced(self, document: Document, notices: list[str]) -> None:
         if document is self.document:

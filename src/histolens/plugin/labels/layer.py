@@ -9,23 +9,48 @@ import napari.layers
 import numpy as np
 from napari.utils.colormaps import DirectLabelColormap, label_colormap
 from napari.utils.events import Event
+from qtpy.QtGui import QColor
 
-from histolens.annotations.labels.paint_buffer import WET, wet_value
+from histolens.annotations.labels.classes import NOT_ROI, ClassList
+from histolens.annotations.labels.layer_values import (
+    ERASER,
+    WET,
+    drawn_value,
+    proposed_value,
+    wet_value,
+)
 from histolens.annotations.labels.states import State
 
 NAME = "ROI labels"
 ANNOTATION_KEY = "histolens_annotation"
 """In the metadata: a function from the live layer's array to a copy of its whole annotation."""
+CLASSES_KEY = "histolens_classes"
+"""In the metadata: the `ClassList` that the values stand for, which a duplicate keeps."""
 DEFAULT_BRUSH_SIZE = 24
 
-COLOURS = {
-    State.ROI: "#008a2e",
-    State.NOT_ROI: "#1a3cff",
-    State.PROPOSED: "#4dff5ce0",
-    State.IGNORED: "#606060",
-}
-"""They differ in lightness too, for colour-blind users. Yellow over pink would look like DAB."""
-_MEANINGS = ("Unmarked", "ROI", "Not ROI", "Proposed ROI", "Ignored")
+NOT_ROI_COLOUR = "#1a3cff"
+_IGNORED_COLOUR = "#606060"
+
+
+def proposal_colour(colour: str) -> str:
+    """A lighter shade of a class, so that colour-blind users can tell a proposal too."""
+    hue, saturation, lightness, _ = QColor(colour).getHslF()
+    return QColor.fromHslF(hue, saturation, (1 + lightness) / 2).name() + "e0"
+
+
+def _style(classes: ClassList) -> tuple[DirectLabelColormap, dict[str, list[str]]]:
+    """The colour of each value, and the name that napari shows for it under the pointer."""
+    shown = {
+        ERASER: ("Unmarked", "transparent"),
+        int(State.NOT_ROI): (NOT_ROI, NOT_ROI_COLOUR),
+        int(State.IGNORED): ("Ignored", _IGNORED_COLOUR),
+    }
+    for number, each in enumerate(classes, 1):
+        shown[drawn_value(number)] = each.name, each.colour
+        shown[proposed_value(number)] = f"Proposed {each.name}", proposal_colour(each.colour)
+    colours = {value + wet: colour for value, (_, colour) in shown.items() for wet in (0, WET)}
+    names = [shown[value][0] for value in sorted(shown)]
+    return DirectLabelColormap(color_dict={None: "transparent", **colours}), {"label": names}
 
 
 def load_what_labels_need() -> None:
@@ -36,19 +61,18 @@ def load_what_labels_need() -> None:
 
 # napari takes a layer's type from the name of its class.
 class Labels(napari.layers.Labels):
-    """Adds the events `stroke` (a tool has finished painting), `undo` and `redo`."""
+    """Its colours and its selected label follow the classes, whatever napari's controls ask.
+
+    It adds the events `stroke` (a tool has finished painting), `undo`, `redo` and `label_asked`.
+    """
 
     def __init__(self, data: np.ndarray, **placement: Any) -> None:
-        colours = {None: COLOURS[State.ROI], 0: "transparent", WET + State.ERASED: "transparent"}
-        colours |= {int(s) + wet: colour for s, colour in COLOURS.items() for wet in (0, WET)}
+        colormap, features = _style(ClassList())
         super().__init__(
-            data,
-            name=NAME,
-            colormap=DirectLabelColormap(color_dict=colours),
-            features={"label": _MEANINGS},
-            opacity=0.5,
-            **placement,
+            data, name=NAME, colormap=colormap, features=features, opacity=0.5, **placement
         )
+        self.metadata[CLASSES_KEY] = ClassList()
+        self._brush = self.selected_label
         self.is_wet = False
         """Whether a stroke is under way."""
         self.polygon_corners = 0
@@ -56,8 +80,46 @@ class Labels(napari.layers.Labels):
         self._tools_at_work = 0
         self._stroke_is_over = False
         self.brush_size = DEFAULT_BRUSH_SIZE
-        self.events.add(stroke=Event, undo=Event, redo=Event)
+        self.events.add(stroke=Event, undo=Event, redo=Event, label_asked=Event)
         self.events.paint.connect(self._on_recorded)
+
+    @property
+    def selected_label(self) -> int:
+        return int(super().selected_label)
+
+    @selected_label.setter
+    def selected_label(self, value: int) -> None:
+        if value != self.selected_label:
+            self.events.label_asked(value=int(value))
+            # So that napari's label box goes back, if the request was refused.
+            self.events.selected_label()
+
+    @property
+    def colormap(self) -> Any:
+        return super().colormap
+
+    @colormap.setter
+    def colormap(self, _: Any) -> None:
+        self.events.colormap()
+
+    def set_brush(self, value: int) -> None:
+        """Paint this value from now on."""
+        self._brush = value
+        self._select(value)
+
+    def swap_selected_and_background_labels(self) -> None:
+        self._select(ERASER if self.selected_label else self._brush)
+
+    def show_classes(self, classes: ClassList) -> None:
+        """Give the values the colours and names of these classes."""
+        if classes != self.metadata.get(CLASSES_KEY):
+            self.metadata[CLASSES_KEY] = classes
+            colormap, self.features = _style(classes)
+            colormap.selection, colormap.use_selection = (
+                self.selected_label,
+                self.show_selected_label,
+            )
+            napari.layers.Labels.colormap.fset(self, colormap)
 
     def paint(self, coord: Any, new_label: int, refresh: bool = True) -> None:
         with self._tool():
@@ -85,6 +147,9 @@ class Labels(napari.layers.Labels):
     def fit_brush_outline(self) -> None:
         """Resize the brush's outline, which napari does not do when the layer's scale changes."""
         self.brush_size = self.brush_size
+
+    def _select(self, value: int) -> None:
+        napari.layers.Labels.selected_label.fset(self, value)
 
     def _wet(self, label: int) -> int:
         # With "preserve labels", napari recognises the eraser by its value.

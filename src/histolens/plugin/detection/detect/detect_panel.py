@@ -54,7 +54,7 @@ class DetectPanel(QWidget):
             session,
             "Click a region",
             self.clicks.toggle,
-            "Click tissue to add its region to the ROIs, or an ROI to take that region out.",
+            "Click tissue to give its region the class in use, or again to take that away.",
             once=False,
         )
         self._need_an_image = (whole, in_view, pen, region)

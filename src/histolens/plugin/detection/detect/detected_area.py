@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -30,7 +31,7 @@ class DetectedArea:
         self.is_live = self.window.at(detector.grid(slide)).size <= MAX_LIVE_CELLS
         self._analysis: Analysis | None = None
         self._learner: LiveLearner | None = None
-        self._taught: tuple[np.ndarray, Analysis] | None = None
+        self._taught: tuple[object, Analysis] | None = None
 
     @property
     def has_maps(self) -> bool:
@@ -48,12 +49,16 @@ class DetectedArea:
         progress: Progress,
         on_partial: OnPartial | None = None,
         stains: StainSettings | None = None,
+        in_use: int | None = None,
     ) -> Detection:
-        """The ROIs under the detector's present settings, corrected by any `strokes`."""
+        """The ROIs under the detector's present settings, corrected by any `strokes`.
+
+        A detector with the one class ROI stands for the class with the id `in_use`.
+        """
         if (
             strokes
             and self.is_live
-            and (taught := self._learn(detector, strokes, progress, stains))
+            and (taught := self._learn(detector, strokes, progress, stains, in_use))
         ):
             return taught
         if self._analysis is not None:
@@ -68,18 +73,25 @@ class DetectedArea:
         strokes: Annotation,
         progress: Progress,
         stains: StainSettings | None,
+        in_use: int | None,
     ) -> Detection | None:
         truth = strokes.truth(self.slide, self.window.at(strokes.downsample))
         if not truth.known.any():
             return None
-        marks = np.packbits([truth.known, truth.known & truth.roi])
-        if self._taught is not None and np.array_equal(marks, self._taught[0]):
+        classes = strokes.classes
+        ids = classes.matching(detector.classes, in_use)[1:].tolist()
+        detected_as = {
+            n: classes.record(i).name for n, i in zip(detector.classes, ids, strict=True) if i
+        }
+        cells = hashlib.sha256(((truth.labels + np.uint8(1)) * truth.known).tobytes()).digest()
+        marks = cells, truth.unknown_classes, classes.names, detected_as
+        if self._taught is not None and marks == self._taught[0]:
             return self._taught[1].decide(detector.settings)
         if self._learner is None:
             self._learner = rois.LiveLearner(
                 detector, self.slide, self.window, progress, stains=stains
             )
-        detection = self._learner.update(truth, detector.settings)
+        detection = self._learner.update(truth, detector.settings, classes.names, detected_as)
         self._taught = marks, detection.analysis
         return detection
 

@@ -2,14 +2,16 @@
 
 from functools import partial
 
-from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QPushButton, QWidget
+from qtpy.QtWidgets import QWidget
 
 from histolens.annotations import State
+from histolens.annotations.labels.classes import NOT_ROI
 from histolens.annotations.project.document import Document
 from histolens.common.parameter import Parameter
+from histolens.common.wording import listed
 from histolens.plugin.controls.basic import (
     button,
+    column,
     row,
     set_available,
     stack,
@@ -18,8 +20,10 @@ from histolens.plugin.controls.basic import (
 from histolens.plugin.controls.forms import ParameterSlider
 from histolens.plugin.controls.menu_button import Choices, MenuButton
 from histolens.plugin.controls.status import StatusLine
+from histolens.plugin.detection.detect.class_buttons import ClassButtons, swatch, tool_button
+from histolens.plugin.detection.detect.class_menu import ClassMenu
 from histolens.plugin.labels.editor import LabelsEditor
-from histolens.plugin.labels.layer import COLOURS, DEFAULT_BRUSH_SIZE
+from histolens.plugin.labels.layer import DEFAULT_BRUSH_SIZE, NOT_ROI_COLOUR
 from histolens.plugin.session import Session
 
 BRUSH_SIZE = Parameter(
@@ -27,18 +31,16 @@ BRUSH_SIZE = Parameter(
 )
 
 _TOOLS = {
-    "ROI": ("paint", State.ROI, "Paint what is ROI. Detection never changes your strokes."),
-    "Not ROI": ("paint", State.NOT_ROI, "Paint what is not ROI. The detector learns from it."),
-    "Eraser": ("erase", None, "Remove labels. Detection leaves what you erase empty."),
+    NOT_ROI: ("paint", "Paint what has no class. The detector learns from it."),
+    "Eraser": ("erase", "Remove labels. Detection leaves what you erase empty."),
     "Polygon": (
         "polygon",
-        None,
-        "Click the corners, then double-click the first. It is filled as ROI or Not ROI, "
-        "whichever brush you used last. Esc cancels it.",
+        "Click the corners, then double-click the first. It is filled with the brush that you "
+        "used last. Esc cancels it.",
     ),
-    "Move": ("pan_zoom", None, "Drag the image. Holding the space bar does this with any tool."),
+    "Move": ("pan_zoom", "Drag the image. Holding the space bar does this with any tool."),
 }
-_IN_HAND = "QPushButton:checked { border: 2px solid #0b6bcb; font-weight: bold; }"
+_PAINTING_MODES = ("paint", "polygon", "fill")
 
 
 class LabelTools(QWidget):
@@ -48,8 +50,20 @@ class LabelTools(QWidget):
         super().__init__()
         self._session, self._editor = session, LabelsEditor.of(session)
         editor = self._editor
-        self._last_brush = State.ROI
-        self.tools = {name: self._tool_button(name) for name in _TOOLS}
+        self._brush = editor.brush
+        self.classes = ClassButtons(self._take_brush)
+        self.tools = {
+            name: tool_button(name, partial(self._take_tool, name), tip)
+            for name, (_, tip) in _TOOLS.items()
+        }
+        self.tools[NOT_ROI].setIcon(swatch(NOT_ROI_COLOUR))
+        self.tools[NOT_ROI].setAccessibleName(f"{NOT_ROI} brush")
+        self.class_menu = ClassMenu(session)
+        self.unknown = text_label()
+        tip = "Until then, the unlabelled tissue here does not teach the detector their absence."
+        self._settling = column(
+            self.unknown, button("Confirm that none is missing", editor.settle, tip)
+        )
         self.brush_size = ParameterSlider(BRUSH_SIZE)
         self._undo = button("Undo", editor.undo, "Take back the last stroke or detection (Ctrl+Z).")
         self._redo = button("Redo", editor.redo, "Ctrl+Shift+Z")
@@ -79,10 +93,12 @@ class LabelTools(QWidget):
         )
         self.saved, self.status = text_label(), StatusLine()
         self.trouble = StatusLine()
-        roi, not_roi, eraser, polygon, move = self.tools.values()
+        not_roi, eraser, polygon, move = self.tools.values()
+        self._brushes = row(not_roi, eraser, self.class_menu)
         stack(
             self,
-            row(roi, not_roi, eraser),
+            self.classes,
+            self._brushes,
             row(polygon, move, self._undo, self._redo),
             self.brush_size,
             row(self._hide, self._versions),
@@ -91,6 +107,7 @@ class LabelTools(QWidget):
             # Above the messages, which change in height.
             *more_buttons,
             self.saved,
+            self._settling,
             self.trouble,
             self.status,
         )
@@ -104,28 +121,35 @@ class LabelTools(QWidget):
             signal.connect(self._show_state)
         for signal in (editor.canvas.tool_changed, session.picking_changed):
             signal.connect(self._show_tool)
+        self._brush.changed.connect(self._show_state)
+        self._brush.taken_up.connect(self._take_painting_tool)
         self._show_state()
 
-    def _tool_button(self, name: str) -> QPushButton:
-        _, state, tip = _TOOLS[name]
-        control = button(name, partial(self._take_tool, name), tip)
-        control.setCheckable(True)
-        control.setStyleSheet(_IN_HAND)
-        if state is not None:
-            control.setIcon(_swatch(state))
-            control.setAccessibleName(f"{name} brush")
-        return control
+    def _take_brush(self, class_id: int | None) -> None:
+        self._brush.choose(class_id)
+        self._take_mode("paint")
 
     def _take_tool(self, name: str) -> None:
-        mode, state, _ = _TOOLS[name]
+        if name == NOT_ROI:
+            self._take_brush(None)
+        else:
+            self._take_mode(_TOOLS[name][0])
+
+    def _take_painting_tool(self) -> None:
+        """A polygon, the fill bucket or “Click a region” stays in hand for the other class."""
+        layer = self._editor.layer
+        if self._session.picker is None:
+            self._take_mode(layer.mode if layer and layer.mode in _PAINTING_MODES else "paint")
+
+    def _take_mode(self, mode: str) -> None:
         self._session.stop_picking()
         if mode != "polygon":
             self._editor.canvas.drop_polygon()
         if (layer := self._editor.show()) is not None:
-            self._last_brush = state or self._last_brush
             layer.editable = True
             self._session.viewer.layers.selection.active = layer
-            layer.selected_label, layer.mode = int(self._last_brush), mode
+            layer.set_brush(self._brush.value)
+            layer.mode = mode
         self._show_tool()
 
     def _toggle_hidden(self) -> None:
@@ -153,17 +177,47 @@ class LabelTools(QWidget):
     def _show_tool(self) -> None:
         layer = self._editor.layer
         active, is_free = self._session.viewer.layers.selection.active, self._session.picker is None
-        for name, (mode, state, _) in _TOOLS.items():
-            in_hand = is_free and layer is not None and layer is active and layer.mode == mode
-            self.tools[name].setChecked(in_hand and state in (None, active.selected_label))
-        self.tools["Polygon"].setIcon(_swatch(self._last_brush))
+        mode = layer.mode if is_free and layer is not None and layer is active else None
+        brush = self._brush
+        for name, (tool_mode, _) in _TOOLS.items():
+            self.tools[name].setChecked(
+                mode == tool_mode and (name != NOT_ROI or brush.paints_not_roi)
+            )
+        # Among several classes, the one in use matters with every tool.
+        is_shown = not brush.paints_not_roi if mode == "paint" else len(brush.classes) > 1
+        for class_id, control in self.classes.buttons.items():
+            control.setChecked(is_shown and class_id == brush.in_use.id)
+        colour = NOT_ROI_COLOUR if brush.paints_not_roi else brush.in_use.colour
+        self.tools["Polygon"].setIcon(swatch(colour))
         self._hide.setChecked(layer is not None and not layer.visible)
         set_available(self._hide, "" if layer is not None else "No labels are shown.")
         self.brush_size.set_value(layer.brush_size if layer is not None else DEFAULT_BRUSH_SIZE)
 
+    def _show_classes(self) -> None:
+        classes, annotation = self._brush.classes, self._editor.annotation
+        self.classes.show_classes(classes)
+        # A lone class shares its row with the other brushes.
+        layout = self._brushes.layout() if len(classes) == 1 else self.layout()
+        if layout.indexOf(self.classes) < 0:
+            layout.insertWidget(0, self.classes)
+        self.classes.setMinimumWidth(self.tools["Eraser"].sizeHint().width())
+        unknown = [each.name for each in annotation.unknown_classes()] if annotation else []
+        self.unknown.setText(
+            f"Added after this image was finished, so unknown here: {listed(unknown)}. "
+            "Paint any that you see."
+        )
+        self._settling.setVisible(bool(unknown))
+
     def _show_state(self) -> None:
         document, no_image = self._editor.document, self._session.problem
-        for control in (*self.tools.values(), self.brush_size, self._save, self._versions):
+        self._show_classes()
+        for control in (
+            *self.classes.buttons.values(),
+            *self.tools.values(),
+            self.brush_size,
+            self._save,
+            self._versions,
+        ):
             set_available(control, no_image)
         history = document.annotation.history if document else None
         set_available(self._undo, "" if history and history.last_step else "Nothing to undo.")
@@ -176,17 +230,11 @@ class LabelTools(QWidget):
         self._show_tool()
 
 
-def _swatch(state: State) -> QIcon:
-    swatch = QPixmap(12, 12)
-    swatch.fill(QColor(COLOURS[state]))
-    return QIcon(swatch)
-
-
 def _state_of(document: Document) -> str:
     annotation, project = document.annotation, document.project
     if document.problem or not annotation.has_work:
         return (
-            "Light green is only a proposal."
+            "The lighter colours are only a proposal."
             if annotation.snapshot.keys_with([State.PROPOSED])
             else ""
         )

@@ -16,6 +16,7 @@ from histolens.plugin.detection.detect.detected_area import DetectedArea, Detect
 from histolens.plugin.jobs import Runner
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.session import Session
+from histolens.rois.roi_parameters import ONE_CLASS
 from histolens.slides import Window
 
 if TYPE_CHECKING:
@@ -52,6 +53,8 @@ class Proposals(QObject):
         self.detection: Detection | None = None
         self._areas = DetectedAreas()
         self._slider_moves = Gesture()
+        self._in_use: int | None = None
+        """What a one-class detector proposes. It stays put while other classes correct it."""
         self._postponed: Callable[[], None] | None = None
         session.stains.colours_chosen.connect(self._forget_maps)
         self._choice.replaced.connect(self._on_detector_replaced)
@@ -67,6 +70,7 @@ class Proposals(QObject):
         if slide is None or detector is None:
             self._postponed = partial(self.detect, window)
         else:
+            self._in_use = self._editor.brush.in_use.id
             self._areas.asked = DetectedArea(slide, window or slide.window(), detector)
             self._submit(self._areas.asked, Gesture())
 
@@ -74,6 +78,7 @@ class Proposals(QObject):
         """Propose the tissue inside pen outlines, as one undoable step."""
         self._forget()
         if (slide := self._session.slide) is not None:
+            self._in_use = self._editor.brush.in_use.id
             self.runner.submit(lambda _: pen_rois(slide), self._on_outlined)
 
     def _on_outlined(self, found: PenRois) -> None:
@@ -117,7 +122,7 @@ class Proposals(QObject):
         """Detect in `area`. Without a gesture, the result joins the last stroke's undo step."""
         detector, strokes = self._choice.value, self._strokes()
         assert detector is not None
-        stains_of = self._session.stains.settings_for_job()
+        stains_of, in_use = self._session.stains.settings_for_job(), self._class_to_propose()
         show_tile = self.runner.relay(
             lambda window, labels: self._propose(
                 ProposedPart(window, labels, detector.classes), "", gesture
@@ -125,18 +130,26 @@ class Proposals(QObject):
         )
         self.runner.submit(
             lambda progress: area.detect(
-                detector, strokes, progress, show_tile, stains_of(area.slide)
+                detector, strokes, progress, show_tile, stains_of(area.slide), in_use
             ),
             partial(self._on_detected, area, gesture),
             interrupt=False,
         )
+
+    def _class_to_propose(self) -> int | None:
+        """That of the last click on Detect, or else of the proposal that the image came with."""
+        if self._in_use is None and (labels := self._editor.annotation) is not None:
+            self._in_use = labels.proposed_class() or int(labels.classes.matching(ONE_CLASS)[1])
+        return self._in_use
 
     def _propose(self, found: Proposal, detector: str, gesture: Gesture | None) -> bool:
         """False if the stroke that it learned from has been undone in the meantime."""
         annotation = self._editor.annotation
         if annotation is None or (gesture is None and annotation.history.can_redo):
             return False
-        self._editor.propose(found, detector, amend=gesture is None, gesture=gesture)
+        self._editor.propose(
+            found, detector, amend=gesture is None, gesture=gesture, in_use=self._in_use
+        )
         return True
 
     def _on_detected(self, area: DetectedArea, gesture: Gesture | None, found: Detection) -> None:
@@ -151,7 +164,16 @@ class Proposals(QObject):
             note = ONLY_NEARBY
         document = self._editor.document
         settled = STAYS_AS_SAVED if document and document.is_settled else ""
-        self.noted.emit(" ".join(filter(None, (settled, note, *found.warnings))))
+        self.noted.emit(
+            " ".join(filter(None, (settled or self._as_what(found), note, *found.warnings)))
+        )
+
+    def _as_what(self, found: Detection) -> str:
+        classes = self._editor.brush.classes
+        if found.classes != ONE_CLASS or len(classes) == 1:
+            return ""
+        name = classes.record(int(classes.matching(ONE_CLASS, self._in_use)[1])).name
+        return f"This detector knows one class, which is proposed as {name}. Paint the others."
 
     def _on_detector_replaced(self) -> None:
         if self._postponed:
@@ -165,7 +187,7 @@ class Proposals(QObject):
             self._postponed()
 
     def _forget(self) -> None:
-        self._postponed = None
+        self._postponed = self._in_use = None
         self._forget_maps()
 
     def _forget_maps(self) -> None:

@@ -25,7 +25,7 @@ _REACH_CELLS = 128
 
 
 class RegionClicks(QObject):
-    """Marks a clicked region as ROI, or as Not ROI if the clicked pixel is ROI already."""
+    """Marks a clicked region with the class in use, or as Not ROI if the clicked pixel has it."""
 
     def __init__(self, session: Session, proposals: Proposals) -> None:
         super().__init__(proposals)
@@ -39,13 +39,14 @@ class RegionClicks(QObject):
         detector, found = self._session.detector.value, self._proposals.detection
         if annotation is None or detector is None:
             return
-        state = State.NOT_ROI if annotation.roi(pixel).item() else State.ROI
+        class_id = self._editor.brush.in_use.id
+        state = State.NOT_ROI if annotation.class_map(pixel).item() == class_id else State.ROI
         stains_of = self._session.stains.settings_for_job()
 
         def mark(document: Document, progress: Progress) -> bool:
             slide = document.slide
             region = _region(slide, stains_of(slide), detector, found, pixel, progress)
-            return document.annotation.mark(*region, state)
+            return document.annotation.mark(*region, state, class_id)
 
         self._editor.edit_in_background(self.writes, mark)
 

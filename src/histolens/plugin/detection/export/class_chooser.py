@@ -1,4 +1,4 @@
-"""The classes of an annotation file, for the user to tick those that are ROI."""
+"""The classes of an annotation file, for the user to tick those to import."""
 
 from __future__ import annotations
 
@@ -23,14 +23,14 @@ class ClassChooser(QListWidget):
     def __init__(self) -> None:
         super().__init__()
         self._classes: tuple[str, ...] = ()
-        self.setAccessibleName("Classes that are ROI")
+        self.setAccessibleName("Classes to import")
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setIconSize(QSize(12, 12))
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
 
     def show_classes(self, outlines: Outlines) -> None:
-        """List the classes, with those ticked that count as ROI by default."""
+        """List the classes, with those ticked that are imported by default."""
         self.clear()
         self._classes, ticked = outlines.classes, set(outlines.roi_classes)
         for name, count in outlines.counts().items():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import textwrap
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +13,7 @@ from qtpy.QtWidgets import QWidget
 import histolens.annotations
 from histolens.annotations import exchange
 from histolens.annotations.exchange.annotation_files import MASK_SUFFIXES, READ_SUFFIXES
+from histolens.annotations.exchange.outlines import ROI_CLASS
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
 from histolens.common.wording import counted, listed
@@ -28,7 +31,9 @@ if TYPE_CHECKING:
     from histolens.annotations.project.document import Document
 
 _READ_FILTER = f"Annotations and masks ({' '.join('*' + suffix for suffix in READ_SUFFIXES)})"
-_SLIDE_FILTER = "GeoJSON for QuPath (*.geojson *.json);;TIFF mask (*.tif *.tiff)"
+_SLIDE_FILTER = (
+    "GeoJSON for QuPath (*.geojson *.json);;XML for ImageScope (*.xml);;TIFF mask (*.tif *.tiff)"
+)
 _FIELD_FILTER = f"{_SLIDE_FILTER};;PNG mask (*.png)"
 
 
@@ -58,14 +63,23 @@ class ExchangePanel(QWidget):
         )
         self._question = text_label()
         self.classes = ClassChooser()
-        self.add_button = button("Add as ROI", self._add, "You can undo this in one step.")
+        tip = "Give all ticked regions the class in use. You can undo this in one step."
+        self.add_button = button("Add as ROI", partial(self._add, keep_classes=False), tip)
+        tip = "Keep the names and colours of the ticked classes. You can undo this in one step."
+        self.keep_button = button(
+            "Add with their classes", partial(self._add, keep_classes=True), tip
+        )
         self._choice = column(
-            self._question, self.classes, row(self.add_button, button("Dismiss", self._dismiss))
+            self._question,
+            self.classes,
+            self.keep_button,
+            row(self.add_button, button("Dismiss", self._dismiss)),
         )
         others = row(self._export_all, self.import_button)
         stack(self, self.export_button, others, self._choice, self.status)
 
         session.project.changed.connect(self._refresh)
+        self._editor.brush.changed.connect(self._refresh)
         self.classes.itemChanged.connect(self._refresh)
         session.image_changing.connect(self._dismiss)
         session.image_changed.connect(self._dismiss)
@@ -107,13 +121,13 @@ class ExchangePanel(QWidget):
             self.status.warn(" ".join([f"{name} has no regions.", *outlines.notes]))
             return
         self._waiting = name, outlines
-        self._question.setText(f"Which classes of {name} are ROI?")
+        self._question.setText(f"Which classes of {name} do you want?")
         self.classes.show_classes(outlines)
         self.status.warn(" ".join(outlines.notes))
         self._refresh()
         self.offered.emit()
 
-    def _add(self) -> None:
+    def _add(self, *, keep_classes: bool) -> None:
         assert self._waiting is not None and self._editor.annotation is not None
         waiting, classes, before = (
             self._waiting,
@@ -121,9 +135,10 @@ class ExchangePanel(QWidget):
             self._editor.annotation.copy(),
         )
         name, outlines = waiting
+        into = None if keep_classes else self._editor.brush.in_use.id
 
         def add(document: Document, progress: Progress) -> bool:
-            after = exchange.with_outlines(before, outlines, classes, name, progress)
+            after = exchange.with_outlines(before, outlines, classes, name, progress, into)
             return document.annotation.take_edits(before, after)
 
         def finish() -> None:
@@ -182,4 +197,8 @@ class ExchangePanel(QWidget):
         set_available(self._export_all, "" if self._session.project.value else "Open a project.")
         self._choice.setVisible(self._waiting is not None)
         if self._waiting is not None:
-            set_available(self.add_button, "" if self.classes.chosen() else "Tick a class first.")
+            name = textwrap.shorten(self._editor.brush.in_use.name, 30, placeholder="…")
+            self.add_button.setText(f"Add as {name.replace('&', '&&')}")
+            self.keep_button.setVisible(self._waiting[1].classes != (ROI_CLASS,))
+            for control in self.add_button, self.keep_button:
+                set_available(control, "" if self.classes.chosen() else "Tick a class first.")
