@@ -6,7 +6,8 @@ import time
 import numpy as np
 from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
 from qtpy.QtGui import QMouseEvent
-from qtpy.QtWidgets import QAbstractButton, QApplication, QFileDialog, QScrollArea
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QAbstractButton, QApplication, QFileDialog, QInputDialog, QScrollArea
 from superqt import QCollapsible
 
 from histolens.plugin.display.viewport import canvas_of
@@ -94,6 +95,19 @@ class Driver:
         drag(control, [QPoint(min(8, control.width() // 2), control.height() // 2)])
         if wait:
             settle()
+
+    def choose_in_menu(self, button, start, typing=None):
+        """Choose the line that begins so, and answer its question by `typing`."""
+        if typing is not None:
+            self.monkeypatch.setattr(QInputDialog, "getText", lambda *_, **__: (typing, True))
+        button.menu().aboutToShow.emit()
+        next(line for line in button.menu().actions() if line.text().startswith(start)).trigger()
+        settle()
+
+    def press(self, key, modifier=Qt.KeyboardModifier.NoModifier):
+        """Press a key with the canvas in focus."""
+        QTest.keyClick(self.canvas, key, modifier)
+        settle()
 
     def choose(self, control, value):
         """Choose a value in the drop-down list of a setting."""

@@ -7,10 +7,12 @@ import threading
 import numpy as np
 import pytest
 from qtpy.QtCore import QPointF
-from qtpy.QtGui import QDesktopServices
+from qtpy.QtGui import QColor, QDesktopServices
+from qtpy.QtTest import QTest
 from qtpy.QtWidgets import (
     QAbstractButton,
     QApplication,
+    QColorDialog,
     QComboBox,
     QDialog,
     QFileDialog,
@@ -22,6 +24,7 @@ from qtpy.QtWidgets import (
 )
 
 import histolens as hl
+from histolens.plugin.detection.detect.class_menu import ClassMenu
 from histolens.plugin.launch import PLUGIN, WIDGETS, dock_widgets
 from histolens.slides.phantom import he_phantom
 from tests.plugin.driving import drag
@@ -29,6 +32,7 @@ from tests.plugin.test_package import MANIFEST
 
 SEEDS = [int(seed) for seed in os.environ.get("HISTOLENS_STRESS_SEEDS", "0").split()]
 STEPS = 200
+NAMES = ["0.5", "0.5", "Tumor", "Stroma", "<b>R&D", "Not ROI", ""]
 
 
 class Monkey:
@@ -56,7 +60,8 @@ class Monkey:
             (QFileDialog, "getOpenFileNames", lambda: (self.random.sample(self.images, 2), "")),
             (QFileDialog, "getSaveFileName", lambda: (one_of(self.saved), "")),
             (QFileDialog, "getExistingDirectory", lambda: one_of(self.folders)),
-            (QInputDialog, "getText", lambda: ("0.5", True)),
+            (QInputDialog, "getText", lambda: (self.random.choice(NAMES), True)),
+            (QColorDialog, "getColor", lambda: QColor(self.random.choice(["red", ""]))),
             (QMessageBox, "warning", lambda: QMessageBox.StandardButton.Discard),
             (QDialog, "exec", lambda: 0),
             (QDesktopServices, "openUrl", lambda: True),
@@ -72,11 +77,21 @@ class Monkey:
         control = self.control(QAbstractButton)
         menu = control.menu() if hasattr(control, "menu") else None
         if isinstance(menu, QMenu):
-            menu.aboutToShow.emit()
-            if menu.actions():
-                self.random.choice(menu.actions()).trigger()
+            self.choose_a_line(menu)
         elif control:
             self.user.click(control, wait=False)
+
+    def choose_a_line(self, menu):
+        menu.aboutToShow.emit()
+        if menu.actions():
+            self.random.choice(menu.actions()).trigger()
+
+    def change_classes(self):
+        menu = self.widgets["ROI detection"].findChild(ClassMenu).menu()
+        self.choose_a_line(menu)
+
+    def press_a_key(self):
+        QTest.keyClick(self.user.canvas, self.random.choice("0123=-mxng"))
 
     def slide(self):
         if slider := self.control(QSlider):
@@ -135,6 +150,8 @@ class Monkey:
             self.choose: 6,
             self.change_tab: 12,
             self.stroke: 12,
+            self.change_classes: 6,
+            self.press_a_key: 6,
             self.meddle_with_a_layer: 8,
             self.open_image: 2 if self.user.session.slide else 40,
             self.reopen_widget: 1,

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
+from scipy import ndimage
 
 import histolens as hl
 from histolens.annotations import State
 from histolens.annotations.project.entries import Status
 from histolens.plugin.detection.detection_widget import DetectionWidget
 from histolens.plugin.labels.editor import LabelsEditor
-from tests.annotations.study.studies import TUMOR, phantom, study, trained
+from tests.annotations.study.studies import STROMA, TUMOR, phantom, study, trained, two_classes
 from tests.plugin.driving import drag
 
 pytestmark = pytest.mark.window
@@ -20,11 +21,6 @@ def open_tab(user, widget, title):
     tabs = widget.tabs
     index = [tabs.tabText(index) for index in range(tabs.count())].index(title)
     drag(tabs, [tabs.tabRect(index).center()])
-    user.settle()
-
-
-def press(user, key):
-    QTest.keyClick(user.canvas, key)
     user.settle()
 
 
@@ -72,7 +68,7 @@ def test_proposals_wait_in_the_order_of_the_list(user, session, widget):
     filters.patient.setCurrentText("B")
     # The second press comes before the next image is shown, and must not accept it.
     QTest.keyClick(user.canvas, Qt.Key.Key_G)
-    press(user, Qt.Key.Key_G)
+    user.press(Qt.Key.Key_G)
     assert [entry.status for entry in project.entries] == [Status.FINISHED, Status.NEW, Status.NEW]
     assert session.slide.name == "2.png"
     assert (editor.annotation.states() == State.PROPOSED).any()
@@ -104,3 +100,73 @@ def test_a_proposal_for_one_view_does_not_stand_for_the_image(user, session, wid
         user.settle()
         assert LabelsEditor.of(session).annotation.roi().any()
         assert hl.measure_project(project, detect=False).images[0]["status"] == status
+
+
+def paint_inside(user, mask):
+    """A short stroke at each of the three places that lie deepest in `mask`."""
+    depth = ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
+    for _ in range(3):
+        row, column = np.unravel_index(depth.argmax(), depth.shape)
+        user.stroke((row, column - 3), (row, column + 3))
+        depth[max(row - 20, 0) : row + 20, max(column - 20, 0) : column + 20] = 0
+
+
+@pytest.mark.timeout(600)
+def test_twelve_fields_become_a_table_by_patient_in_thirty_clicks(user, session, tmp_path):
+    fields, table = tmp_path / "fields", tmp_path / "patients.csv"
+    fields.mkdir()
+    for seed in range(12):
+        hl.write_image(fields / f"{seed:02}.png", phantom(seed).image)
+    table.write_text("image,patient\n" + "".join(f"{n:02}.png,P{n % 4}\n" for n in range(12)))
+    widget, clicks = user.dock(DetectionWidget), []
+
+    def do(count, action, *arguments, **keywords):
+        clicks.append(count)
+        action(*arguments, **keywords)
+
+    # A dialog takes one more click, and so does opening a menu or a folded section.
+    do(1, open_tab, user, widget, "Project")
+    for count, text, path in (
+        (2, "New project…", tmp_path / "study"),
+        (2, "Add folder…", fields),
+        (3, "Groups from a table…", table),
+    ):
+        user.choose_in_dialog(path)
+        do(count, user.click, widget.project, text)
+    do(1, open_tab, user, widget, "Detect")
+    menu = widget.detecting.tools.class_menu
+    do(3, user.choose_in_menu, menu, "Rename ROI", typing="Tumor")
+    do(3, user.choose_in_menu, menu, "Add a class", typing="Stroma")
+    for seed in range(3):
+        if seed:
+            do(1, user.press, Qt.Key.Key_N)
+        tissue = hl.map_tissue(phantom(seed).image).tissue
+        for key, class_id in (Qt.Key.Key_1, TUMOR), (Qt.Key.Key_2, STROMA):
+            do(1, user.press, key)
+            paint_inside(user, (two_classes(seed) == class_id) & tissue)
+    do(1, open_tab, user, widget, "Train")
+    do(1, user.click, widget.training.start_button)
+    do(1, open_tab, user, widget, "Results")
+    do(1, user.click, widget.results, "Detect on all unfinished images")
+    panel, project = widget.results, hl.Project.open(tmp_path / "study")
+    user.qtbot.waitUntil(
+        lambda: panel.results and all(found.is_stored for _, found in panel.results.measured),
+        timeout=120_000,
+    )
+    assert sum(clicks) <= 30
+
+    counts, right = np.zeros((4, 3), int), []
+    for seed, entry in enumerate(project.entries):
+        tissue = hl.map_tissue(phantom(seed).image).tissue
+        ids = project.annotation(entry).class_map()[tissue]
+        counts[seed % 4] += np.bincount(ids, minlength=3)
+        right.append(np.mean(ids == two_classes(seed)[tissue]))
+    assert [row[:4] for row in cells(panel.table)] == [
+        [f"P{n}", *(f"{100 * area / own.sum():.1f}" for area in own[1:]), f"{own.sum():,}"]
+        for n, own in enumerate(counts)
+    ]
+    assert [row["area_px"] for row in panel.results.patients] == counts[:, 1:].ravel().tolist()
+    assert [row["status"] for row in panel.results.images[::2]] == 3 * ["corrected"] + 9 * [
+        "proposed"
+    ]
+    assert np.mean(right) > 0.75
