@@ -191,12 +191,12 @@ class LabelsCanvas(QObject):
 
     def _on_label_asked(self, event: Any) -> None:
         """Only the picker points at a class. “New” and the label box would guess at a number."""
-        if event.source is self.layer and self._is_pressed and event.source.mode == "pick":
+        if self._is_pressed and event.source.mode == "pick" and event.source is self.layer:
             self.brush.pick(event.value)
         else:
             self.complained.emit(CHOOSE_A_CLASS)
 
-    def _on_moved(self) -> None:
+    def _on_moved(self, _: Any) -> None:
         """Paint on a layer with a pasted scale or position would be saved in the wrong place."""
         call_soon(lambda: self._session.layers.put_back(ROLE))
 

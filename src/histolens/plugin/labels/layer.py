@@ -48,9 +48,10 @@ def _style(classes: ClassList) -> tuple[DirectLabelColormap, dict[str, list[str]
     for number, each in enumerate(classes, 1):
         shown[drawn_value(number)] = each.name, each.colour
         shown[proposed_value(number)] = f"Proposed {each.name}", proposal_colour(each.colour)
-    colours = {value + wet: colour for value, (_, colour) in shown.items() for wet in (0, WET)}
+    colours: dict[int | None, str] = {None: "transparent"}
+    colours |= {value + wet: colour for value, (_, colour) in shown.items() for wet in (0, WET)}
     names = [shown[value][0] for value in sorted(shown)]
-    return DirectLabelColormap(color_dict={None: "transparent", **colours}), {"label": names}
+    return DirectLabelColormap(color_dict=colours), {"label": names}
 
 
 def load_what_labels_need() -> None:
