@@ -10,9 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from histolens import Cancelled, HistoLensError, Window, open_image
+from histolens import Cancelled, HistoLensError, Window, map_tissue, open_image
 from histolens.rois import Detector, detect_rois, mean_uncertainty
 from histolens.rois.roi_parameters import THRESHOLD
+from histolens.tissue import Kind
 from tests.data import DATA, needs_data
 from tests.rois.detectors import dice, phantom, trained
 from tests.rois.fields import restained
@@ -68,6 +69,48 @@ def test_pen_is_not_taken_for_nuclei(colour, on_tissue):
     assert added[stroke > 0].mean() <= (0.03 if on_tissue else 0)
 
 
+@every_detector
+def test_no_pixel_of_ink_is_marked_even_at_the_lowest_threshold(make):
+    stroke = cv2.line(np.zeros((512, 512), np.float32), (50, 100), (450, 380), 1, 50)
+    light = (np.array(PENS["green"]) / 255) ** cv2.GaussianBlur(stroke, (0, 0), 2)[..., None]
+    image = (phantom(5, (768, 768)).image[:512, :512] * light).astype(np.uint8)
+    detector, ink = make(), map_tissue(image).ink
+    mask = detector.analyze(image).decide(detector.settings.changed(threshold=0.01)).mask
+    assert ink[stroke > 0].mean() > 0.8 and mask[~ink].mean() > 0.5
+    assert not mask[ink].any()
+
+
+def test_collagen_is_not_taken_for_nuclei_where_those_are_few():
+    random = np.random.default_rng(0)
+    nuclei = np.zeros((768, 768), np.float32)
+    for row, column in np.mgrid[20:200:14, 20:200:14].reshape(2, -1).T:
+        cv2.circle(nuclei, (int(column), int(row)), 5, 1, -1)
+    fibres = cv2.GaussianBlur(random.normal(size=nuclei.shape), (0, 0), 6, sigmaY=1.5)
+    fibres = np.clip(0.5 + 0.3 * fibres / fibres.std(), 0, 1)
+    # Dense collagen takes up some hematoxylin too.
+    hematoxylin = np.maximum(0.8 * nuclei, 0.3 * fibres**2)
+    amounts = np.dstack([hematoxylin, 0.15 + 0.25 * random.permutation(fibres)])
+    density = amounts @ [(0.644, 0.717, 0.267), (0.093, 0.954, 0.283)]
+    mask = detect_rois((245 * 10**-density).astype(np.uint8)).mask
+    assert mask[30:180, 30:180].mean() > 0.95
+    assert mask[250:].mean() < 0.01
+
+
+@needs_data
+def test_serial_sections_agree_and_their_collagen_is_not_marked():
+    slide = open_image(DATA / "slides" / "breast-lobular-carcinoma.tiff")
+    tissue = map_tissue(slide)
+
+    def share(top, left, bottom, right):
+        area = Window(top, left, bottom, right, 16.0)
+        found = Detector.builtin().detect(slide, area)
+        return found.mask[tissue.labels_in(found.window) == Kind.TISSUE].mean()
+
+    lower = share(485, 233, 839, 393), share(423, 1332, 750, 1574)
+    assert abs(lower[0] - lower[1]) < 0.1 and max(lower) < 0.2
+    assert share(240, 410, 270, 460) > 0.6  # the tumour in the upper core
+
+
 @needs_data
 @pytest.mark.parametrize(
     ("name", "low", "high"),
@@ -77,6 +120,7 @@ def test_pen_is_not_taken_for_nuclei(colour, on_tissue):
         ("he_eosin_only_few_nuclei", 0, 0.01),
         ("he_fat_mostly_background", 0, 0.03),
         ("he_slide_thumbnail_three_pens", 0, 0.03),
+        ("he_faded_warwick_source", 0.25, 1),
         ("he_overstained_haematoxylin", 0.8, 1),
     ],
 )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+import cv2
 import numpy as np
 
 from histolens.common.threads import thread_map
@@ -59,9 +60,15 @@ def _maps(
     rgb = detector_input.read(cells)
     grey = intensity_of(rgb)
     values = itti_maps(rgb, normalizers) | {"entropy": local_entropy(grey)}
-    return Maps(
-        cells, values, grey, map_tissue(detector_input.slide).labels_in(cells) == Kind.TISSUE
-    )
+    return Maps(cells, values, grey, _eligible(detector_input, cells))
+
+
+def _eligible(detector_input: DetectorInput, cells: Window) -> np.ndarray:
+    """Tissue, less the cells beside ink, since an outline may reach into the next cell."""
+    padded = cells.padded(1).clipped(detector_input.cells)
+    kinds = map_tissue(detector_input.slide).labels_in(padded)
+    near_ink = cv2.dilate((kinds == Kind.INK).view(np.uint8), None).view(bool)
+    return ((kinds == Kind.TISSUE) & ~near_ink)[cells.slices_in(padded)]
 
 
 def _means(parts: list[Maps]) -> dict[str, float]:

@@ -11,28 +11,32 @@ from histolens.slides.resampling import halved
 
 NUCLEAR_CONTRAST = (0.12, 0.4)
 """The range of the excess of hematoxylin at which a pixel is half way to being a nucleus."""
-CROWDED = (0.17, 0.3)
+CROWDED = (0.13, 0.3)
 """The range of the share of nuclei at which tissue is half way to being an ROI."""
 NEIGHBOURHOOD = 4.5
-"""The σ, in cells, over which nuclei are counted."""
+"""The σ, in cells, over which nuclei are counted. It widens where they are sparse."""
 
 _CROWDED_IMMUNOSTAIN = 0.14
+_SPARSE = 0.17
+_SHARE_OF_USUAL = 0.85
 _HALO = 40
 _WIDER_THAN_NUCLEI = np.ones((25, 25), np.uint8)
 _LEAST_PURPLE = 0.35
+_COLOUR_NOISE = 0.02
 
 
 def cellularity(detector_input: DetectorInput, cells: Window) -> np.ndarray:
-    """From 0 to 1, and above ½ where nuclei are closer together than is usual in this image."""
+    """From 0 to 1, and above ½ where nuclei are about as close as is usual here, or closer."""
     unmixing = np.linalg.pinv(detector_input.stains.vectors).T
     is_he = detector_input.stains.stain_set == "H&E"
     # DAB hides the hematoxylin of the nuclei that it stains.
     nuclear_stain = unmixing[:1] if is_he else unmixing.sum(axis=0, keepdims=True)
     usual = np.append(detector_input.tissue_densities @ nuclear_stain[0], 0)
-    faint, strong = np.percentile(usual, (5, 95))
-    level = np.clip(0.5 * (strong - faint), *NUCLEAR_CONTRAST)
-    crowded = np.clip(_nuclear(usual - faint, level).mean(), *CROWDED)
-    reach = NEIGHBOURHOOD
+    faint, strong, darkest = np.percentile(usual, (5, 95, 99.5))
+    # In fibrous tissue nuclei are so few that `strong` is still collagen, and they stand above it.
+    level = np.clip(max(0.5 * (strong - faint), 0.7 * (darkest - strong)), *NUCLEAR_CONTRAST)
+    crowded = np.clip(_SHARE_OF_USUAL * _nuclear(usual - faint, level).mean(), *CROWDED)
+    reach = NEIGHBOURHOOD * max(_SPARSE / crowded, 1) ** 2
     if isinstance(detector_input, CounterstainedInput):
         # Broad and generous, since any choice among neighbouring cells favours the larger ones.
         crowded, reach = _CROWDED_IMMUNOSTAIN, 2 * NEIGHBOURHOOD
@@ -48,11 +52,12 @@ def cellularity(detector_input: DetectorInput, cells: Window) -> np.ndarray:
     inked = between > max(strong, NUCLEAR_CONTRAST[1])
     nuclei *= np.clip(1 - 6 * blurred(halved(inked.astype(np.float32)), 3), 0, 1)
     if is_he:
-        # Ink of any colour but their own makes nuclei grey.
+        # Ink of any colour but their own makes nuclei grey. Pale ones get the benefit of the doubt.
         least = min(
             0.9 * np.median(np.append(_purple(detector_input.tissue_densities), 1)), _LEAST_PURPLE
         )
-        nuclei *= halved((_purple(blurred(densities, 0.8)) > least).astype(np.float32))
+        purple = _purple(blurred(densities, 0.8), _COLOUR_NOISE)
+        nuclei *= halved((purple > least).astype(np.float32))
     share = blurred(nuclei, reach) ** 2
     return regrid(share / (share + crowded**2), padded, cells)
 
@@ -61,6 +66,6 @@ def _nuclear(excess: np.ndarray, level: float) -> np.ndarray:
     return np.clip(excess * np.float32(1.5 / level) - 1, 0, 1)
 
 
-def _purple(densities: np.ndarray) -> np.ndarray:
+def _purple(densities: np.ndarray, allowance: float = 0) -> np.ndarray:
     """How much more green than blue is absorbed. This is 0 for grey, and 0.6 for hematoxylin."""
-    return (densities[..., 1] - densities[..., 2]) / (densities[..., 1] + 0.01)
+    return (densities[..., 1] - densities[..., 2] + allowance) / (densities[..., 1] + 0.01)
