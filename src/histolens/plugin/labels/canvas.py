@@ -196,7 +196,7 @@ class LabelsCanvas(QObject):
         else:
             self.complained.emit(CHOOSE_A_CLASS)
 
-    def _on_moved(self, _: Any) -> None:
+    def _on_moved(self, event: Any) -> None:
         """Paint on a layer with a pasted scale or position would be saved in the wrong place."""
         call_soon(lambda: self._session.layers.put_back(ROLE))
 
