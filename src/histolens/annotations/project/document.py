@@ -10,7 +10,7 @@ from histolens.annotations.labels import versions
 from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.label_files import SavedLabels
 from histolens.annotations.labels.replica import Replica, includes
-from histolens.annotations.labels.snapshot import Snapshot, differ_in_work
+from histolens.annotations.labels.snapshot import Snapshot
 from histolens.annotations.labels.tiles import SIDE
 from histolens.annotations.project import importing, recovery
 from histolens.annotations.project.entries import Entry
@@ -186,12 +186,13 @@ class Document:
             self._enter(project, entry, notices)
         self._home = home = self._home or LabelStore(project, entry, self._replica)
         restoring, had_read = self._restoring, bool(home.content or self.saved_snapshot)
-        before = self.annotation.snapshot
-        merged = not restoring and home.holds(self.annotation.snapshot) and home.pull()
+        home.has_taken_in_work = False
+        if not restoring and home.holds(self.annotation.snapshot):
+            home.pull()
         if restoring or not home.holds(self.annotation.snapshot):
-            merged |= home.push(restoring=restoring)
+            home.push(restoring=restoring)
             self._restoring &= not restoring
-        if merged and had_read and differ_in_work(before, self.annotation.snapshot):
+        if had_read and home.has_taken_in_work:
             notices.append(MERGED)
         self._deliver_rescue(home, notices)
         self._describe(project, self.entry or entry)

@@ -11,7 +11,7 @@ from histolens.annotations.labels import versions
 from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.label_files import Lineage, SavedLabels
 from histolens.annotations.labels.replica import Replica, includes
-from histolens.annotations.labels.snapshot import Snapshot
+from histolens.annotations.labels.snapshot import Snapshot, differ_in_work
 from histolens.annotations.project.entries import Entry, Status
 from histolens.annotations.project.project_folder import LostLabelsError, ProjectFolder
 from histolens.common.errors import DamagedFileError, HistoLensError
@@ -36,6 +36,8 @@ class LabelStore:
         self.versions_folder = project.versions_folder(entry.id)
         self.content: bytes | None = None
         """The file as it was last seen."""
+        self.has_taken_in_work = False
+        """Set when a pull meets another's work in the file, even if ours overrules it all."""
         self._held: Snapshot | None = None
         self._lineage: Lineage = {}
         self._version_due = 0.0
@@ -50,7 +52,9 @@ class LabelStore:
             return False
         self._follow_classes()
         is_new = not includes(self.replica.lineage, saved.lineage)
-        self._held = self.replica.merge(saved, self.earlier())
+        before, self._held = self._held, self.replica.merge(saved, self.earlier())
+        before = (before or Snapshot(self._held.grid)).regridded(self._held.grid)
+        self.has_taken_in_work |= is_new and differ_in_work(before, self._held)
         self.content, self._lineage = saved.content, saved.lineage
         return is_new
 
@@ -65,8 +69,8 @@ class LabelStore:
         same_content = held.areas == snapshot.areas and not held.differing_keys(snapshot)
         return same_content and self._lineage == self.replica.lineage
 
-    def push(self, *, restoring: bool = False) -> bool:
-        """Save the annotation. True if it first took in the edits of another window.
+    def push(self, *, restoring: bool = False) -> None:
+        """Save the annotation, after taking in the edits of any other window.
 
         While `restoring` a version, a file that cannot be read is set aside, not refused.
         """
@@ -82,7 +86,6 @@ class LabelStore:
             self._share_classes()
             if restoring or not self.holds(self.replica.annotation.snapshot):
                 self._write(merged)
-        return merged
 
     def take_in(self, other: SavedLabels, time: datetime, more_versions: Path) -> None:
         """Merge labels that were saved elsewhere at `time`. Both sides become versions first."""
