@@ -61,6 +61,8 @@ class Slide(ABC):
     """The resolutions that are stored, which are the quickest to read."""
     is_tiled: bool = False
     """Whether it is stored in tiles, which are read only when they are needed."""
+    is_reduced: bool = False
+    """Whether its file says that detail was removed outside some ROIs."""
 
     def derived(self, compute: Callable[["Slide"], Result]) -> Result:
         """`compute(self)`, worked out once however many threads ask."""

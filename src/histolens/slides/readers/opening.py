@@ -22,6 +22,7 @@ from histolens.slides.readers.formats import (
     unsupported_kind,
 )
 from histolens.slides.readers.pictures import open_picture, picture_kind
+from histolens.slides.reduction_parameters import REDUCED_NOTE
 from histolens.slides.scenes import scene_name, scene_path, split_scene
 from histolens.slides.slide import Slide
 
@@ -118,6 +119,8 @@ def _open_file(path: Path) -> Slide:
 
 
 def _notes(slide: Pyramid) -> Iterator[str]:
+    if slide.is_reduced:
+        yield REDUCED_NOTE
     if slide.scene is None and slide.scene_count > 1 and slide.main_scene:
         yield f"{slide.name} has {slide.scene_count} scenes, and this is scene {slide.main_scene}."
     if slide.profile is not None and icc.is_broken(slide.profile):

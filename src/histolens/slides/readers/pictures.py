@@ -12,6 +12,7 @@ from histolens.slides import checks
 from histolens.slides.levels import DeferredLevel
 from histolens.slides.pixels import Encoding, encoding_of
 from histolens.slides.pyramid import Pyramid
+from histolens.slides.reduction_parameters import REDUCED_MARK
 
 _SIGNATURES = {
     b"\x89PNG": "PIL.PngImagePlugin.PngImageFile",
@@ -66,6 +67,7 @@ def open_picture(path: Path, kind: str, as_stored: bool) -> Pyramid:
         profile = (picture.info["icc_profile"] or b"") if "icc_profile" in picture.info else None
     slide = Pyramid(path.name, [level])
     slide.profile = profile
+    slide.is_reduced = REDUCED_MARK in str(picture.info.get("comment"))
     slide.pixel_size_um = checks.pixel_size_from_dpi(*map(float, dpi))
     return slide
 

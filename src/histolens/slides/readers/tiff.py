@@ -17,6 +17,7 @@ from histolens.slides.pyramid import Pyramid
 from histolens.slides.readers.formats import UNSUPPORTED
 from histolens.slides.readers.tiff_scenes import area, is_reduction, ome_pixels, scene_series
 from histolens.slides.readers.tiff_tiles import TiffLevel
+from histolens.slides.reduction_parameters import REDUCED_MARK
 from histolens.slides.slide import MAX_FIELD_PIXELS
 
 _MICRONS = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6} | dict.fromkeys(
@@ -54,6 +55,7 @@ def open_tiff(path: Path, scene: int | None, as_stored: bool) -> Pyramid:
         slide.pixel_size_um, slide.magnification = _calibration(tiff, series)
         slide.scene_count, slide.main_scene = len(scenes), main
         slide.profile = series.keyframe.iccprofile
+        slide.is_reduced = REDUCED_MARK in tiff.pages.first.description
         return slide
 
 
