@@ -7,6 +7,8 @@ from .cells import Cells as Cells
 from .cells import detect_cells as detect_cells
 from .common.errors import Cancelled as Cancelled
 from .common.errors import HistoLensError as HistoLensError
+from .exports import write_figure as write_figure
+from .exports import write_tiles as write_tiles
 from .rois import Detection as Detection
 from .rois import Detector as Detector
 from .rois import detect_rois as detect_rois

@@ -89,8 +89,7 @@ def normalize(
     >>> normalize(he_phantom((256, 256)).image, he_phantom((256, 256), seed=1).image).shape
     (256, 256, 3)
     """
-    if not isinstance(reference, StainModel):
-        reference = _reference_model(reference)
+    reference = reference_model(reference)
     slide = open_field(image)
     source = fit_colours(slide, settings_for(reference))
     return slide.apply(plan_normalization(source, reference, strength).operation, slide.window())
@@ -107,7 +106,10 @@ def settings_for(reference: StainModel) -> StainSettings:
     )
 
 
-def _reference_model(reference: ImageLike) -> StainModel:
+def reference_model(reference: StainModel | ImageLike) -> StainModel:
+    """The model of anything that `normalize` takes as a reference."""
+    if isinstance(reference, StainModel):
+        return reference
     if is_profile(reference):
         return load_reference(reference)  # type: ignore[arg-type]
     return fit_reference(reference)
