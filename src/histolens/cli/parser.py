@@ -9,9 +9,11 @@ from typing import Any
 from histolens.batch import batch_parameters as batch
 from histolens.cells.cell_parameters import POSITIVE_THRESHOLD
 from histolens.common.errors import HistoLensError
-from histolens.common.parameter import Choice, Parameter
+from histolens.common.parameter import Choice, Parameter, Switch
+from histolens.exports import export_parameters as exports
 from histolens.rois import roi_parameters as rois
 from histolens.slides.pixel_size import PIXEL_SIZE
+from histolens.slides.reduction_parameters import MARGIN
 from histolens.stains import stain_parameters as stains
 from histolens.stains.stain_parameters import AUTOMATIC
 
@@ -78,6 +80,12 @@ def _add_number(
     flag = flag or f"--{parameter.name.replace('_', '-')}"
     options.setdefault("dest", parameter.name)
     group.add_argument(flag, type=convert, metavar="N", help=text.replace("%", "%%"), **options)
+
+
+def _add_switch(group: Any, switch: Switch) -> None:
+    flag, action = f"--{switch.name.replace('_', '-')}", argparse.BooleanOptionalAction
+    text = f"{switch.help} Default: {'yes' if switch.default else 'no'}."
+    group.add_argument(flag, action=action, default=switch.default, help=text)
 
 
 def _listed(choices: Choice) -> str:
@@ -233,6 +241,52 @@ def _cells(parser: argparse.ArgumentParser) -> None:
     add("--per-cell", action=argparse.BooleanOptionalAction, default=True, help=files)
 
 
+def _image_and_rois(parser: argparse.ArgumentParser, out: str) -> None:
+    add = parser.add_argument
+    add("image", metavar="IMAGE", type=Path, help="A field or a slide.")
+    add("--out", metavar="FILE", type=Path, required=True, help=out)
+    sources = "A project with this image's labels, or a GeoJSON, XML or mask file."
+    add("--rois", metavar="SOURCE", type=Path, help=sources)
+    detector = "A saved detector or a trained project, to find the ROIs without --rois."
+    add("--detector", metavar="FILE", type=Path, help=detector)
+    _add_number(parser, PIXEL_SIZE, "--pixel-size", help="In place of the image's own.")
+
+
+def _figure(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(handler="handing_over.figure")
+    _image_and_rois(parser, "The figure, as .png, .tif or .pdf.")
+    add, area = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    add("--detect", action="store_true", help="Without --rois, outline the ROIs that are detected.")
+    rectangle = "X, Y, width and height, in pixels. Default: the whole image."
+    area("--area", metavar="N", nargs=4, type=int, help=rectangle)
+    area("--roi", metavar="N", type=int, help="Show this ROI, counting from 1 for the largest.")
+    panels = f"{exports.PANELS.help} Default: original."
+    add("--panels", nargs="+", choices=exports.PANELS, default=["original"], help=panels)
+    add("--reference", metavar="REF", help="An image or a stain profile, for the normalized panel.")
+    width = exports.WIDTH.default
+    _add_number(parser, exports.WIDTH, "--width", default=width, help=f"Default: {width:g}.")
+    _add_number(parser, exports.DPI, help="Default: 300 or more, to hold each pixel.")
+    for switch in (exports.TINT, exports.LEGEND, exports.SCALE_BAR):
+        _add_switch(parser, switch)
+
+
+def _reduce(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(handler="handing_over.reduce")
+    _image_and_rois(parser, "The .tif to write. “_reduced” is added unless the name says so.")
+    default = MARGIN.default
+    _add_number(parser, MARGIN, "--margin", default=default, help=f"Default: {default:g}.")
+
+
+def _tiles(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(handler="handing_over.tiles")
+    add, side = parser.add_argument, exports.USUAL_TILE_SIDE.default
+    add("folder", metavar="PROJECT", type=Path, help="A project's folder.")
+    add("--out", metavar="DIR", type=Path, required=True, help="A new or empty folder.")
+    _add_number(parser, exports.TILE_PIXEL_SIZE, "--pixel-size", help="Default: each image's own.")
+    _add_number(parser, exports.TILE_SIDE, default=side, help=f"Default: {side}.")
+    _add_switch(parser, exports.FILE_NAMES)
+
+
 def _repair(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(handler="learning.repair")
     add, answer = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
@@ -256,5 +310,8 @@ COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "evaluate": ("Measure by cross-validation how well a detector can be trained.", _evaluate),
     "measure": ("Tabulate the classes of a project, by image and by patient.", _measure),
     "cells": ("Count nuclei, and score an immunostain such as Ki-67.", _cells),
+    "figure": ("Draw an image or one ROI for print, with outlines and a scale bar.", _figure),
+    "reduce": ("Write a small slide that has full quality only in its ROIs.", _reduce),
+    "tiles": ("Export a project's reviewed areas as image and mask tiles.", _tiles),
     "repair": ("List a project's lost files and conflicted copies, or put them right.", _repair),
 }

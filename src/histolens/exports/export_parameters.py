@@ -68,5 +68,5 @@ USUAL_TILE_SIDE = Choice(
 FILE_NAMES = Switch(
     "file_names",
     "List the images' file names",
-    "File names often identify patients, so by default the images are only numbered.",
+    "Name each tile's image in the table. File names often identify patients.",
 )

@@ -28,7 +28,8 @@ from histolens.slides import Window
 _FONTS = ("Arial", "Helvetica", "Liberation Sans", "DejaVu Sans")
 _TEXT_PT = 8
 _OUTLINE_PT, _EDGE_PT = 0.7, 0.25
-_TINT = 0.15
+_TINT = 0.2
+_SAME_DETAIL = 0.05
 _SWATCH_MM, _RAMP_MM, _SPACE_MM = 4, 16, 1.2
 _SETTINGS = threading.Lock()
 """matplotlib's settings belong to the whole process."""
@@ -155,7 +156,7 @@ class _Sheet:
             self._outlines(to_panel, box)
         if self._content.scale_bar:
             length, label = self._content.scale_bar
-            self._scale_bar(left + width, top + height, length * across, label)
+            self._scale_bar(left, top, length * across, label)
         # Without a frame, bare glass would run into the page.
         frame = self._rectangle(left, top, width, height, "none", edge="#777777", points=0.8)
         frame.set_clip_box(box)
@@ -180,13 +181,31 @@ class _Sheet:
                 line.set_clip_box(box)
                 line.set_clip_path(curve, self._places)
 
-    def _scale_bar(self, right: float, bottom: float, length: float, label: str) -> None:
+    def _scale_bar(self, left: float, top: float, length: float, label: str) -> None:
         mm = self._mm
         width, height = max(length, self._width_of(label)) + 2 * mm, 5.4 * mm
-        left, top = right - width - mm, bottom - height - mm
+        across, down = self._quietest_corner(width, height)
+        left, top = left + across, top + down
         self._rectangle(left, top, width, height, "white")
         self._text(left + width / 2, top + 2 * mm, label, align="center")
         self._rectangle(left + (width - length) / 2, top + 3.9 * mm, length, 0.7 * mm, "black")
+
+    def _quietest_corner(self, width: float, height: float) -> tuple[float, float]:
+        """Where in a panel a box hides least of the first one: by default, at the bottom right."""
+        content, (rows, columns), mm = self._content, self._layout.panel_shape, self._mm
+        rgb, shown = content.pictures[0][1], content.shown
+        corners = [(x, y) for y in (rows - height - mm, mm) for x in (columns - width - mm, mm)]
+        rings = [np.empty((0, 2)), *(ring for each in content.outlines for ring in each.rings)]
+        points = np.concatenate(rings) / shown.downsample - (shown.left, shown.top)
+
+        def hidden(corner: tuple[float, float]) -> float:
+            ends = np.array([corner, np.add(corner, (width, height))]) * rgb.shape[1] / columns
+            (left, top), (right, bottom) = ends.clip(0).astype(int)
+            detail = rgb[top : bottom + 1, left : right + 1].std(axis=(0, 1)).mean() / 255
+            return ((ends[0] <= points) & (points <= ends[1])).all(axis=1).any() + detail
+
+        least = min(map(hidden, corners))
+        return next(corner for corner in corners if hidden(corner) <= least + _SAME_DETAIL)
 
     def _placed_keys(self, top: float, width: float) -> Iterator[tuple[float, float, str, Any]]:
         """The left, middle, text and colour or colours of each entry of the legend."""

@@ -24,9 +24,8 @@ from histolens.slides.slide import UNCHANGED
 from histolens.stains import StainModel
 from histolens.stains.normalization.normalizing import reference_model
 
-SALIENCY_COLOURS = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_VIRIDIS)[
-    :, 0, ::-1
-]
+_CODES = np.arange(256, dtype=np.uint8)[:, None]
+SALIENCY_COLOURS = cv2.applyColorMap(_CODES, cv2.COLORMAP_VIRIDIS)[:, 0, ::-1].copy()
 """uint8 RGB (256, 3), from a saliency of 0 to 1."""
 
 _BLOCK = 1024
@@ -54,6 +53,7 @@ class PanelSources:
     """What the panels are computed from. Whatever is not given is fitted when it is needed."""
 
     slide: Slide
+    area: Window
     stains: StainModel | None
     reference: Any
     strength: float
@@ -95,21 +95,16 @@ class PanelSources:
     def _saliency(self, window: Window, progress: Progress) -> np.ndarray:
         found = self.saliency or Detector.builtin()
         if isinstance(found, Detector):
-            found = found.detect(self.slide, window, stage(progress, 0, 0.9))
+            found = found.detect(self.slide, self.area, stage(progress, 0, 0.9))
             self.notes += found.warnings
         elif found.image_shape != self.slide.shape:
             raise HistoLensError("That saliency is of another image.")
-        elif not covers(found, window):
+        elif not found.covers(self.area):
             raise HistoLensError(
                 "ROIs were not detected in all of that area, so it has no saliency."
             )
         values = regrid(found.small.saliency, found.small.window, window)
         return SALIENCY_COLOURS[cv2.convertScaleAbs(values.clip(0, 1), alpha=255)]
-
-
-def covers(found: Detection, window: Window) -> bool:
-    """Whether a detection has maps for all of `window`."""
-    return window.clipped(found.small.window) == window
 
 
 def class_outlines(rois: Rois, shown: Window) -> Iterator[ClassOutline]:

@@ -32,12 +32,11 @@ class SavedFigure:
     notes: tuple[str, ...]
 
     @property
-    def summary(self) -> str:
-        """Its size in print and in pixels, and the notes."""
+    def size(self) -> str:
+        """One sentence with its size in print and in pixels."""
         rows, columns = self.shape
         height, width = (side / self.dpi * MM_PER_INCH for side in self.shape)
-        size = f"{width:.0f} × {height:.0f} mm at {self.dpi:g} dpi ({columns:,} × {rows:,} pixels)."
-        return " ".join((size, *self.notes))
+        return f"{width:.0f} × {height:.0f} mm at {self.dpi:g} dpi ({columns:,} × {rows:,} pixels)."
 
 
 def write_figure(
@@ -72,7 +71,7 @@ def write_figure(
     >>> from histolens.slides.phantom import he_phantom
     >>> phantom = he_phantom((192, 256))
     >>> image = hl.open_image(phantom.image, pixel_size_um=0.5)
-    >>> hl.write_figure("figure.png", image, phantom.roi, width_mm=85).summary
+    >>> hl.write_figure("figure.png", image, phantom.roi, width_mm=85).size
     '85 × 69 mm at 300 dpi (1,004 × 819 pixels).'
     """
     target, slide = Path(path), open_image(image)
@@ -92,7 +91,8 @@ def write_figure(
     progress(0, "Drawing the figure")
     saliency = saliency or (rois if isinstance(rois, Detection) else None)
     notes: list[str] = []
-    chosen = list(PanelSources(slide, stains, reference, strength, saliency, notes).panels(kinds))
+    sources = PanelSources(slide, area, stains, reference, strength, saliency, notes)
+    chosen = list(sources.panels(kinds))
     layout = FigureLayout.of(area, len(chosen), width_mm, dpi)
     shown, share = window_for(area, layout.panel_shape), 0.8 / len(chosen)
     pictures = [

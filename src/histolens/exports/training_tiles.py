@@ -45,12 +45,13 @@ class SavedTiles:
     count: int
     images: int
     notes: tuple[str, ...]
+    failed: int
+    """Images that could not be read."""
 
     @property
-    def summary(self) -> str:
-        """The counts and the notes."""
-        tally = f"{counted(self.count, 'tile')} from {counted(self.images, 'image')}."
-        return " ".join((tally, *self.notes))
+    def tally(self) -> str:
+        """Such as "120 tiles from 3 images"."""
+        return f"{counted(self.count, 'tile')} from {counted(self.images, 'image')}"
 
 
 def write_tiles(
@@ -176,7 +177,8 @@ class _TileExport:
                     if downsample := self._downsample(entry, slide):
                         sources.append(_ReviewedImage(entry, labels, downsample, self._side))
                         self._classes = self._classes.including(labels.classes)[0]
-                        sizes.add(f"{(slide.pixel_size_um or 0) * downsample:.2g}")
+                        size = slide.pixel_size_um
+                        sizes.add(f"{size:.2g} µm" if size else "unknown")
             except HistoLensError as error:
                 self._failures.append(f"{entry.name} was left out. {error}")
         if not sources:
@@ -187,7 +189,9 @@ class _TileExport:
                 "Choose larger tiles or a larger pixel size."
             )
         if len(sizes) > 1 and not self._pixel_size_um:
-            self._failures.append("The images differ in pixel size. Choose one for them all.")
+            self._remarks["The tiles differ in scale, until you choose a pixel size"] = sorted(
+                sizes
+            )
         return sources
 
     def write(self, folder: Path, sources: list[_ReviewedImage], progress: Progress) -> SavedTiles:
@@ -214,7 +218,7 @@ class _TileExport:
         about = {"format": FORMAT, "format_version": FORMAT_VERSION, "side": self._side}
         about |= {"pixel_size_um": self._pixel_size_um, "ignore": IGNORE}
         (folder / "tiles.json").write_text(json.dumps(about))
-        return SavedTiles(len(rows), images, tuple(self._notes))
+        return SavedTiles(len(rows), images, tuple(self._notes), len(self._failures))
 
     def _write_image(
         self, folder: Path, code: str, source: _ReviewedImage
@@ -240,11 +244,13 @@ class _TileExport:
     def _downsample(self, entry: Entry, slide: Slide) -> float | None:
         wanted, own = self._pixel_size_um, slide.pixel_size_um
         if wanted and not own:
-            return self._remark(f"{_LEFT_OUT}, since their pixel size is unknown", entry)
-        is_same = not (wanted and own) or math.isclose(wanted, own, rel_tol=_SAME_SIZE)
-        downsample = 1.0 if is_same else wanted / own
+            self._remark(f"{_LEFT_OUT}, since their pixel size is unknown", entry)
+            return None
+        downsample = wanted / own if wanted and own else 1.0
+        downsample = 1.0 if math.isclose(downsample, 1, rel_tol=_SAME_SIZE) else downsample
         if downsample * _MOST_ENLARGEMENT < 1:
-            return self._remark(f"{_LEFT_OUT}, since their pixels are much too large", entry)
+            self._remark(f"{_LEFT_OUT}, since their pixels are much too large", entry)
+            return None
         if downsample < 0.9:
             self._remark("Enlarged, so they have less detail than the pixel size implies", entry)
         if slide.is_reduced:

@@ -162,6 +162,10 @@ class Detection:
         band = self.small.regions.take(rows - grid.top, axis=0, mode="clip")
         return band.take(columns - grid.left, axis=1, mode="clip")
 
+    def covers(self, window: Window) -> bool:
+        """Whether there are maps for all of `window`."""
+        return window.clipped(self.small.window) == window
+
     def region_at(self, row: float, column: float) -> tuple[Window, np.ndarray]:
         """The region under a full-resolution point: its bounds on the mask's grid, and its mask."""
         grid, regions = self.small.window, self.small.regions

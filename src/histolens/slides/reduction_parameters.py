@@ -1,5 +1,8 @@
 """The margin of a reduced slide, and the words by which such a slide is known."""
 
+import re
+from pathlib import Path
+
 from histolens.common.parameter import Parameter
 
 MARGIN = Parameter(
@@ -24,6 +27,8 @@ REDUCED_DESCRIPTION = (
 REDUCED_NOTE = "This is a reduced slide: it is blurred outside its ROIs, so do not measure there."
 
 
-def reduced_stem(stem: str) -> str:
-    """A file name, without its ending, that says that the slide is reduced."""
-    return stem if "reduced" in stem.casefold() else f"{stem}_reduced"
+def reduced_path(path: Path) -> Path:
+    """`path`, with a name that says that the slide is reduced."""
+    if re.search(r"(?<![a-z])reduced", path.name, re.IGNORECASE):
+        return path
+    return path.with_name(re.sub(r"(?i)(\.ome)?\.\w+$", r"_reduced\g<0>", path.name))

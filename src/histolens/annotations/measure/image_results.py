@@ -39,6 +39,7 @@ class ImageResult(Stored):
     is_stored: bool = True
     """False if that proposal was made only for this measurement."""
     pixel_size_um: float | None = None
+    is_reduced: bool = False
     tissue_px: int | None = None
     classes: dict[int, ClassFigures] = Field(default_factory=dict)
     """By id. A class that is unknown in this image is missing."""
@@ -68,6 +69,7 @@ def measure_image(
         basis=basis,
         detector=proposer(entry, labels) if is_proposed else "",
         pixel_size_um=slide.pixel_size_um,
+        is_reduced=slide.is_reduced,
         tissue_px=figures.tissue_px,
         classes={each.id: figures.classes.get(each.id, ClassFigures()) for each in known},
         cells=None if cells is None else measure_cells(cells, labels, within, absent),

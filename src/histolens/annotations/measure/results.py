@@ -21,6 +21,7 @@ from histolens.annotations.project.entries import Entry
 from histolens.annotations.study.basis import Basis
 from histolens.annotations.study.listing import natural_key
 from histolens.common.wording import counted, listed
+from histolens.slides.reduction_parameters import REDUCED_NOTE
 
 Row: TypeAlias = dict[str, Any]
 Measured: TypeAlias = tuple[Entry, ImageResult]
@@ -123,6 +124,10 @@ class Results:
                 "Left out of the patients' figures until detected or finished",
             ),
             ([entry.name for entry, _ in self.measured if not entry.group], "No patient is set"),
+            (
+                [entry.name for entry, result in self.measured if result.is_reduced],
+                "Reduced slides, whose figures are wrong wherever they are blurred",
+            ),
             (unsized, "No pixel size, so the scale was estimated from the nuclei"),
             (
                 [row["patient"] for row in self.patients if _NO_COMMON_UNIT in row["note"]],
@@ -146,7 +151,7 @@ class Results:
             "status": str(result.basis),
             "pixel_size_um": result.pixel_size_um,
             "detector": result.detector or None,
-            "note": result.problem,
+            "note": _remark(result),
         }
         if (figures := result.classes.get(kind.id)) is not None:
             row["outside_tissue_px"] = figures.outside_tissue_px
@@ -155,6 +160,7 @@ class Results:
             return row
         tissue = _pooled([(entry, result, ClassFigures())])[0]
         note = "This class was not looked for here." if result.basis.is_pooled else ""
+        note = f"{note} {REDUCED_NOTE * result.is_reduced}".strip()
         return row | {name: tissue[name] for name in ("tissue_px", "tissue_mm2")} | {"note": note}
 
     def _patient_row(self, patient: str, images: list[Measured], kind: LabelClass) -> Row:
@@ -168,6 +174,7 @@ class Results:
         bases = {result.basis for _, result in images}
         notes = (
             f"{left_out:,} of {counted(len(images), 'image')} left out." * (left_out > 0),
+            "Includes a reduced slide." * any(result.is_reduced for _, result, _ in known),
             note,
         )
         return dict.fromkeys(self.patient_columns) | {
@@ -196,7 +203,7 @@ def _with_cells(row: Row, images: Sequence[Measured], kind: LabelClass) -> Row:
         figures, note = _pooled(parts) if parts else ({}, "")
         row |= figures | {"status": "counted" if known else "not counted"}
         row |= {} if is_image else {"images": len(known)}
-        notes = [images[0][1].problem if is_image else note.replace("Not pooled", "No areas")]
+        notes = [_remark(images[0][1]) if is_image else note.replace("Not pooled", "No areas")]
     if known:
         row |= cell_row([cells for *_, cells in known], kind.id)
         counted_px = sum(cells.classes[kind.id].counted_px for *_, cells in known)
@@ -210,6 +217,10 @@ def _with_cells(row: Row, images: Sequence[Measured], kind: LabelClass) -> Row:
             notes.append(f"Cells are from {len(known):,} of {counted(len(images), 'image')}.")
         notes += known[0][2].notes if is_image else ()
     return row | {"note": " ".join(filter(None, notes))}
+
+
+def _remark(result: ImageResult) -> str:
+    return f"{result.problem} {REDUCED_NOTE * result.is_reduced}".strip()
 
 
 def _tally(images: Sequence[Measured]) -> str:

@@ -16,7 +16,7 @@ from histolens.slides.readers.formats import IMAGE_SUFFIXES
 IMAGE_PATTERNS = " ".join(f"*{suffix}" for suffix in IMAGE_SUFFIXES)
 IMAGE_FILTER = f"Fields and slides ({IMAGE_PATTERNS});;All files (*)"
 _FIELD_FORMATS = "PNG (*.png);;TIFF (*.tif *.tiff);;OME-TIFF (*.ome.tif);;JPEG (*.jpg *.jpeg)"
-_SLIDE_FORMATS = "Pyramidal TIFF (*.tif *.tiff);;OME-TIFF (*.ome.tif)"
+SLIDE_FORMATS = "Pyramidal TIFF (*.tif *.tiff);;OME-TIFF (*.ome.tif)"
 
 
 def ask_files(parent: QWidget, title: str, filters: str) -> list[Path]:
@@ -56,7 +56,7 @@ def ask_save_path(parent: QWidget, title: str, suggestion: str, filters: str) ->
 
 def ask_image_path(parent: QWidget, title: str, slide: Slide, kind: str) -> Path | None:
     """Let the user name a picture made from `slide`, in a format that can hold it."""
-    filters = _FIELD_FORMATS if slide.is_field else _SLIDE_FORMATS
+    filters = _FIELD_FORMATS if slide.is_field else SLIDE_FORMATS
     return ask_save_path(parent, title, f"{stem_of(slide)}_{kind}{_suffixes(filters)[0]}", filters)
 
 

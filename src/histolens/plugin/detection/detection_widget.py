@@ -7,6 +7,7 @@ from histolens.plugin.controls.basic import column
 from histolens.plugin.controls.dock import Dock
 from histolens.plugin.detection.detect.detect_panel import DetectPanel
 from histolens.plugin.detection.export.exchange_panel import ExchangePanel
+from histolens.plugin.detection.export.export_page import ExportPage
 from histolens.plugin.detection.export.measurements_panel import MeasurementsPanel
 from histolens.plugin.detection.project.detect_all import DetectAll
 from histolens.plugin.detection.project.project_panel import ProjectPanel
@@ -30,6 +31,8 @@ class DetectionWidget(Dock):
         self.results = ResultsPanel(session)
         self.measurements = MeasurementsPanel(session)
         self.exchange = ExchangePanel(session)
+        self.exporting = ExportPage(session, self.exchange, self.measurements)
+        self.detecting.proposals.found.connect(self.exporting.figure.set_detection)
         self.detecting.proposals.found.connect(self.measurements.set_detection)
         self.detecting.proposals.found.connect(DetectAll.of(session).note)
         self.results.proposal_wanted.connect(self.detect)
@@ -39,7 +42,7 @@ class DetectionWidget(Dock):
             "Project": self.project,
             "Train": column(self.training, self.evaluation),
             "Results": self.results,
-            "Export": column(self.exchange, self.measurements),
+            "Export": self.exporting,
         }
         self.tabs = QTabBar()
         self.tabs.setDrawBase(False)
