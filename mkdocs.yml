@@ -16,6 +16,7 @@ nav:
       - guide/study.md
       - guide/cells.md
       - guide/exchange.md
+      - guide/hand_over.md
       - guide/slides.md
       - guide/batch.md
   - Methods:
@@ -34,6 +35,7 @@ nav:
       - formats/project.md
       - formats/annotations.md
       - formats/cells.md
+      - formats/tiles.md
       - formats/batch.md
   - Benchmarks:
       - benchmarks/stain_accuracy.md
@@ -46,6 +48,7 @@ nav:
       - benchmarks/cells.md
       - benchmarks/window.md
       - benchmarks/slides.md
+      - benchmarks/reduced.md
       - benchmarks/project.md
       - benchmarks/exchange.md
       - benchmarks/batch.md

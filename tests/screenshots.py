@@ -30,7 +30,19 @@ def sample_ki67():
     return slide
 
 
+def draw_figure():
+    slide, path = sample_slide(), IMAGES / "figure.png"
+    options = {
+        "window": hl.Window(300, 300, 760, 1000),
+        "panels": ["original", "stains", "saliency"],
+    }
+    hl.write_figure(path, slide, hl.detect_rois(slide), dpi=150, **options)
+    Image.open(path).save(path.with_suffix(".jpg"), quality=85)
+    path.unlink()
+
+
 def main():
+    draw_figure()
     with real_window() as (user, folder):
         # No login name or absolute path should end up in a picture.
         user.monkeypatch.setenv("LOGNAME", "demo")

@@ -8,6 +8,7 @@ from PIL import Image
 
 import histolens as hl
 from histolens.annotations import State, load_examples
+from histolens.annotations.labels.replica import Replica
 from histolens.annotations.project.store import LabelStore
 from histolens.exports import training_tiles
 from histolens.slides.phantom import he_phantom
@@ -31,7 +32,7 @@ def study(tmp_path, edit, size=0.5, grid=1):
     project.update({entry.id: {"group": "P7"}})
     labels = hl.Annotation(SHAPE, grid, project.classes)
     edit(labels)
-    LabelStore(project, entry).sync(labels)
+    LabelStore(project, entry, Replica(labels)).push()
     return project
 
 

@@ -25,7 +25,8 @@ def rois_by_size(rois: Any, progress: Progress = no_progress) -> list[Window]:
     >>> rois_by_size(mask)[0]
     Window(top=400, left=600, bottom=1600, right=1600, downsample=1.0)
     """
-    grid, found = Rois.of(rois), []
+    grid = Rois.of(rois)
+    found: list[tuple[float, list[int]]] = []
     for runs, numbers, count in _pieces(grid, progress):
         areas = np.bincount(numbers, runs.stops - runs.starts, count)
         found += zip(areas.tolist(), _boxes(runs, numbers, count).tolist(), strict=True)

@@ -25,6 +25,7 @@ from histolens.exports.export_parameters import TILE_PIXEL_SIZE, TILE_SIDE, USUA
 from histolens.slides import Slide, Window
 from histolens.slides.geometry import cells_under
 from histolens.slides.pixels import WHITE
+from histolens.slides.reduction_parameters import REDUCED_DESCRIPTION
 from histolens.slides.writers.encoders import encode_png
 
 IGNORE = 255
@@ -226,6 +227,7 @@ class _TileExport:
         entry, downsample = source.entry, source.downsample
         with self._project.open_image(entry) as slide:
             size = slide.pixel_size_um and slide.pixel_size_um * downsample
+            comment = REDUCED_DESCRIPTION * slide.is_reduced
 
             def write(numbered: tuple[int, tuple[int, Window]]) -> list[object] | None:
                 number, (area, tile) = numbered
@@ -233,7 +235,7 @@ class _TileExport:
                 if not (known := np.count_nonzero(mask != IGNORE)):
                     return None
                 name = f"{code}_{number:05d}.png"
-                (folder / "images" / name).write_bytes(encode_png(rgb, size))
+                (folder / "images" / name).write_bytes(encode_png(rgb, size, comment))
                 (folder / "masks" / name).write_bytes(cv2.imencode(".png", mask)[1].data)
                 place = tile.left * downsample, tile.top * downsample, downsample, size
                 row: list[object] = [name, entry.group or code, code, *place, known]

@@ -57,8 +57,9 @@ class FigureForm(ExportForm):
             self.no_scale,
             self.print_size,
         )
-        for control in (self.area, *panels, *switches, session.reference):
+        for control in (self.area, *panels, *switches):
             control.changed.connect(self._refresh)
+        session.reference.changed.connect(self._refresh)
         for forgetting in (session.image_changing, session.detector.replaced):
             forgetting.connect(self._forget)
 
@@ -109,11 +110,12 @@ class FigureForm(ExportForm):
             if area == "roi":
                 middle = (view.top + view.bottom) / 2, (view.left + view.right) / 2
                 window = exports.roi_near(labels, *middle, stage(progress, 0, 0.1))
-            fitted, saliency = model, detector
+            fitted = model
             if fitted is None and {"stains", "normalized"} & set(panels):
                 fitted = stains.fit_with_settings(slide, settings_of(slide))
-            if known and known.analysis.exact and known.covers(window):
-                saliency = known
+            saliency = (
+                known if known and known.analysis.exact and known.covers(window) else detector
+            )
             saved = exports.write_figure(
                 path,
                 slide,
