@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 from histolens import Window, detect_rois, fit_stains, map_tissue, open_image
 from histolens.annotations import measure_rois
 from histolens.slides.phantom import he_phantom
+from histolens.tissue.folds import traced_folds
 from tests.benchmarks.large_slides import large_slide
 from tests.data import DATA, data_files, needs_data
 from tests.stains import restaining as make
@@ -82,6 +83,26 @@ def test_a_fold_is_found_and_not_proposed(phantom):
     band &= phantom.tissue
     assert map_tissue(rgb).folds[band].mean() > 0.9
     assert detect_rois(rgb).mask[band].mean() < 0.02
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_band_of_double_density_is_traced_at_any_angle_and_a_ring_is_not(seed):
+    rng = np.random.default_rng(seed)
+    rows, columns = np.indices((150, 200)) - np.reshape((75, 100), (2, 1, 1))
+    turn, nothing = rng.uniform(0, np.pi), np.zeros(rows.shape, bool)
+    across = rows * np.cos(turn) + columns * np.sin(turn)
+    ring = abs(np.hypot(rows, columns) - 30) < 6
+    single = np.float32(rng.lognormal(0, 0.25, (*rows.shape, 1)) * (0.2, 0.4, 0.2))
+    found = traced_folds(single * np.float32(1 + (abs(across) < 6))[..., None], nothing)
+    assert found[abs(across) < 5].mean() > 0.9 and not found[abs(across) > 14].any()
+    assert not traced_folds(single * np.float32(1 + ring)[..., None], nothing).any()
+
+
+@pytest.mark.parametrize("path", data_files("scanner-pairs/mitos/case11_*"))
+def test_a_real_fold_is_found(path):
+    folds = map_tissue(path).folds
+    fold, nest = (np.multiply(folds.shape, at).astype(int) for at in ((0.48, 0.12), (0.75, 0.65)))
+    assert folds[*fold] and not folds[*nest]
 
 
 @pytest.mark.parametrize(

@@ -9,15 +9,13 @@ import math
 import cv2
 import numpy as np
 
-from histolens.tissue.density import PURE_WHITE, optical_density, total_density
+from histolens.tissue.density import PURE_WHITE, optical_density
+from histolens.tissue.folds import LIKELY, SLENDER, network_folds, traced_folds
 
 _SURE = 0.78
-_LIKELY_FOLD, _FOLD_DEPTH = 0.2, 1.85
-_FOLD_DEGREES = (3.5, 10)
-"""How far a fold's hue may turn, if the network takes it for ink, and if for a fold."""
 _LEAST_CELLS = 100
-_SLENDER, _LONG = 6, 0.2
-"""A line is this many times as long as wide, and spans this share of the image."""
+_LONG = 0.2
+"""A line spans this share of the image."""
 _LEVELS_A_BIN = 20
 _DENSE_TISSUE = 1.3
 
@@ -26,11 +24,19 @@ def ink_and_folds(
     rgb: np.ndarray, ink: np.ndarray, fold: np.ndarray, is_overview: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Two boolean masks, from uint8 RGB under white and the probability of each kind."""
-    # An overview shows no single nuclei, so there a dark dot needs less proof.
-    likely, foreign_enough = (0.25, 0.25) if is_overview else (0.4, 0.5)
-    if np.count_nonzero(ink + fold > _LIKELY_FOLD) < _LEAST_CELLS:
+    if np.count_nonzero(ink + fold > LIKELY) < _LEAST_CELLS:
         return np.zeros(ink.shape, bool), np.zeros(ink.shape, bool)
     density = optical_density(rgb, PURE_WHITE)
+    inked, folded = _from_network(rgb, density, ink, fold, is_overview)
+    # In an overview, a layer of the bowel wall is just such a band.
+    return inked, folded if is_overview else folded | traced_folds(density, inked)
+
+
+def _from_network(
+    rgb: np.ndarray, density: np.ndarray, ink: np.ndarray, fold: np.ndarray, is_overview: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    # An overview shows no single nuclei, so there a dark dot needs less proof.
+    likely, foreign_enough = (0.25, 0.25) if is_overview else (0.4, 0.5)
     red, green, blue = cv2.split(density)
     depth, foreign = red + green + blue, _chance_of_each_colour(rgb, ink)
     _, areas, boxes, _ = cv2.connectedComponentsWithStats(
@@ -41,9 +47,9 @@ def ink_and_folds(
         np.bincount(areas.ravel(), each.ravel()) / sizes
         for each in (ink, fold, foreign, depth, red - green)
     )
-    is_line = (lengths**2 > _SLENDER * sizes) & (lengths > _LONG * math.hypot(*ink.shape))
+    is_line = (lengths**2 > SLENDER * sizes) & (lengths > _LONG * math.hypot(*ink.shape))
     is_drawn = is_line & (inks + folds > _SURE)
-    folded = _folds(density, ink, fold)
+    folded = network_folds(density, ink, fold)
     is_fold = np.bincount(areas.ravel(), folded.ravel()) > 0.5 * sizes
     # A red or purple area could be keratin, blood or a lymph node, so it must be a sure line.
     is_dark_or_cold = colds > np.where(depths > 1.4, -0.14, -0.06) * depths
@@ -81,34 +87,6 @@ def _chance_of_each_colour(rgb: np.ndarray, ink: np.ndarray) -> np.ndarray:
     """For each cell, the mean probability of ink over all cells of about its colour."""
     bins = (rgb // _LEVELS_A_BIN).astype(np.intp) @ (256, 16, 1)
     return (np.bincount(bins.ravel(), ink.ravel()) / np.maximum(np.bincount(bins.ravel()), 1))[bins]
-
-
-def _folds(density: np.ndarray, ink: np.ndarray, fold: np.ndarray) -> np.ndarray:
-    """The bands that have the hue of the tissue beside them, and are sure, or deep and straight."""
-    either, found = ink + fold, np.zeros(ink.shape, bool)
-    likely = cv2.morphologyEx(
-        (either > _LIKELY_FOLD).view(np.uint8), cv2.MORPH_CLOSE, None, iterations=3
-    )
-    _, areas, boxes, _ = cv2.connectedComponentsWithStats(likely)
-    tissue = (total_density(density) > 0.2) & (likely == 0)
-    for at in np.flatnonzero(np.hypot(boxes[1:, 2], boxes[1:, 3]) > 0.3 * min(ink.shape)) + 1:
-        mask = (areas == at).view(np.uint8)
-        near = cv2.dilate(mask, None, iterations=12) & tissue
-        if np.count_nonzero(near) < 0.4 * boxes[at, 4]:  # It lies on glass.
-            continue
-        core = mask & (either > 0.6 * either.max(where=mask > 0, initial=0))
-        inside, outside = (np.array(cv2.mean(density, each)[:3]) + 1e-9 for each in (core, near))
-        cosine = inside @ outside / np.linalg.norm(inside) / np.linalg.norm(outside)
-        inks, folds = (cv2.mean(each, core)[0] for each in (ink, fold))
-        width, length = sorted(cv2.minAreaRect(cv2.findNonZero(mask))[1])
-        is_straight = boxes[at, 4] > 0.55 * width * length and length > max(
-            3 * width, 0.5 * min(ink.shape)
-        )
-        is_deep = inside.sum() > _FOLD_DEPTH * outside.sum() and inks + folds > 0.4
-        is_sure = inks + folds > 0.85 and length**2 > _SLENDER * boxes[at, 4]
-        if cosine > math.cos(math.radians(_FOLD_DEGREES[int(folds > inks)])):
-            found |= (mask > 0) & (is_sure or (is_straight and is_deep))
-    return found
 
 
 def _with_rim(mask: np.ndarray) -> np.ndarray:
