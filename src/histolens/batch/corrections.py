@@ -34,11 +34,10 @@ class Corrections:
     @classmethod
     def of(cls, folder: Path, image_id: str, content: str) -> Self:
         """Those of an image whose file now has the fingerprint `content`."""
-        project = _open_project(folder)
-        project.refresh()
+        project = _open_project(folder).consensus()
         if (entry := project.find(image_id)) is None:
             raise HistoLensError("This image was removed from the project during the run.")
-        if content != entry.fingerprint and project.labels_path(entry.id).exists():
+        if content != entry.fingerprint and project.has_labels(entry):
             project.open_image(entry).close()  # Refuses it, with advice.
         return cls(project, entry)
 
@@ -81,8 +80,7 @@ def mark_rois(
 ) -> Marked:
     """Detect as `recipe` says. A project's ground truth and hand labels take precedence."""
     detector = recipe.detector or rois.Detector.builtin()
-    entry = corrections.entry if corrections else None
-    saved = corrections.project.annotation(corrections.entry) if corrections else None
+    entry, saved = corrections.project.labelled(corrections.entry) if corrections else (None, None)
     if entry and saved:
         if recipe.from_pen:
             stays = basis_of(entry, saved) == Basis.FINISHED

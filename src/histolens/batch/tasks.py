@@ -132,6 +132,8 @@ def _detect(work: Work) -> tuple[ImageFacts, np.ndarray]:
         staining = recognise_staining(slide) or ""
     if not warnings and not work.preview.has_tissue:
         warnings = ("Little or no stained tissue was found.",)
+    if marked.labels.has_disputes:
+        warnings += ("Tissue on which the readers disagree is left out until it is settled.",)
     findings = ImageFacts(
         staining=staining,
         labels=marked.basis,

@@ -102,7 +102,7 @@ def _write_cells(project: annotations.Project, folder: Path, progress: Progress)
         with project.open_image(entry) as slide:
             if (cells := annotations.saved_cells(project, entry, slide)) is None:
                 return
-            labels = project.annotation(entry)
+            labels = project.consensus().annotation(entry)
             for half, suffix in enumerate((".csv", ".geojson")):
                 part = stage(progress, half / 2, (half + 1) / 2)
                 annotations.write_cells(folder / (stems[entry.id] + suffix), cells, labels, part)

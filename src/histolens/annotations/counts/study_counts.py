@@ -41,7 +41,7 @@ def count_on_all(
     >>> row["class"], row["cells"] > 50
     ('All tissue', True)
     """
-    project.refresh()
+    project = project.consensus()
     wanted = [_class_called(project, name).id for name in classes]
 
     def count(entry: Entry, progress: Progress) -> None:

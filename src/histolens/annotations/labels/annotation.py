@@ -66,6 +66,8 @@ class Annotation:
         """The content at this moment. Each edit replaces it."""
         self.stamps = StampTable()
         self.history = History()
+        self._beneath: Snapshot | None = None
+        """In a consensus, the readers' agreement. `snapshot` has the edits laid over it."""
         self._lock = threading.RLock()
 
     @classmethod
@@ -125,6 +127,11 @@ class Annotation:
         """Whether it holds any hand edit or reviewed area."""
         return bool(self.snapshot.areas or self.snapshot.keys_with(BY_HAND))
 
+    @property
+    def has_disputes(self) -> bool:
+        """Whether it is a consensus with cells that have yet to be settled."""
+        return bool(self.snapshot.keys_with({State.DISPUTED}))
+
     def __len__(self) -> int:
         """The number of ROIs. Cells of one class that touch, if only at a corner, are one."""
         parts = defaultdict(list)
@@ -140,9 +147,34 @@ class Annotation:
     def copy(self) -> "Annotation":
         """The labels as they are now, without their undo steps. The tiles are shared."""
         with self._lock:
-            copy = Annotation(self.image_shape, classes=self.classes)
-            copy.annotator, copy.snapshot, copy.stamps = self.annotator, self.snapshot, self.stamps
+            copy = self.showing(self.snapshot)
+            copy._beneath = self._beneath
         return copy
+
+    def showing(self, snapshot: Snapshot) -> "Annotation":
+        """Another annotation with these classes and stamps, and the content `snapshot`."""
+        other = Annotation(self.image_shape, classes=self.classes)
+        other.annotator, other.snapshot, other.stamps = self.annotator, snapshot, self.stamps
+        return other
+
+    def own(self, snapshot: Snapshot | None = None) -> "Annotation":
+        """What is saved of the content, or of an earlier one: all but the readers' agreement."""
+        with self._lock:
+            snapshot, beneath = snapshot or self.snapshot, self._beneath
+            return self.showing(snapshot.without(beneath) if beneath else snapshot)
+
+    def rest_on(self, agreement: Snapshot) -> None:
+        """Make this a consensus, whose edits lie over `agreement`. A new one clears undo."""
+        with self._lock:
+            if (agreement := agreement.regridded(self.window)) != self._beneath:
+                own, self._beneath, self.history = self.own().snapshot, agreement, History()
+                self.snapshot = own.over(agreement)
+
+    def prefer_grid(self, grid: Window) -> None:
+        """Start again on another grid, unless that would lose any work."""
+        with self._lock:
+            if grid != self.window and not (self.own().has_work or self.history.can_redo):
+                self.snapshot, self.history, self._beneath = Snapshot(grid), History(), None
 
     def states(self, window: Window | None = None) -> np.ndarray:
         """The `State` of each cell. What was drawn as a class that is now deleted is Not ROI."""
@@ -214,12 +246,16 @@ class Annotation:
 
     def truth(self, slide: Slide, window: Window | None = None) -> GroundTruth:
         """The cells used in training: strokes, and all of each area saved as ground truth."""
-        now, window = self.copy(), window or self.window
+        return GroundTruth(slide, window or self.window, *self.taught(window or self.window))
+
+    def taught(self, window: Window) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
+        """The `labels`, `known` and `unknown_classes` of `truth`, for which no image is needed."""
+        now = self.copy()
         states = now.states(window)
         known = is_in(states, TAUGHT) | covered(now.snapshot.finished_windows, window)
         labels = now.labels(window) * is_in(states, TRUE_ROI)
         unknown = tuple(now.classes.ids.index(each.id) + 1 for each in now.unknown_classes(window))
-        return GroundTruth(slide, window, labels, known & (states != State.IGNORED), unknown)
+        return labels, known & ~is_in(states, {State.IGNORED, State.DISPUTED}), unknown
 
     def mark(
         self,
@@ -385,12 +421,12 @@ class Annotation:
         Returns the content of `other`, to be the `base` of a later merge.
         """
         with self._lock:
-            if not (self.has_work or self.history.can_redo) and other.window != self.window:
-                self.snapshot, self.history = Snapshot(other.window), History()
-                base = None
+            grid = self.window
+            self.prefer_grid(other.window)
+            base = base if self.window == grid else None
             theirs = self.translated(other)
             base = (base or Snapshot(self.window)).regridded(self.window)
-            self.snapshot = self.snapshot.merged(base, theirs)
+            self.snapshot = self._over_agreement(self.own().snapshot.merged(base, theirs))
             return theirs
 
     def withdraw(self, earlier: Snapshot) -> None:
@@ -405,7 +441,9 @@ class Annotation:
         with self._lock:
             if classes != self.classes:
                 self.classes, ids = classes.including(self.classes)
-                snapshot = self.snapshot.renumbered(ids, self.stamps.indices(self.stamps.all()))
+                stamps = self.stamps.indices(self.stamps.all())
+                snapshot = self.snapshot.renumbered(ids, stamps)
+                self._beneath = self._beneath and self._beneath.renumbered(ids, stamps)
                 if snapshot != self.snapshot:
                     self.snapshot, self.history = snapshot, History()
 
@@ -425,9 +463,13 @@ class Annotation:
     def _on_grid(self, window: Window) -> Window:
         return window.at(self.downsample).clipped(self.window)
 
+    def _over_agreement(self, snapshot: Snapshot) -> Snapshot:
+        return snapshot.over(self._beneath) if self._beneath else snapshot
+
     def _commit(
         self, snapshot: Snapshot, amend: bool = False, gesture: Gesture | None = None
     ) -> bool:
+        snapshot = self._over_agreement(snapshot)
         changed = self.history.record(self.snapshot, snapshot, amend, gesture)
         if changed:
             self.snapshot = snapshot

@@ -140,7 +140,7 @@ def _unpacked(stored: _LabelsFile, name: str) -> Annotation:
             tiles[key] = tile = Tile.of_packed(part.states, _classes_of(part), part.stamps)
             if not kinds_in(tile.classes()) <= stored.classes.all_ids | {0}:
                 raise ValueError("a tile holds an unknown class")
-            if max(tile.kinds) > max(State) or tile.stamps().max() >= len(stored.stamps):
+            if max(tile.kinds) >= State.DISPUTED or tile.stamps().max() >= len(stored.stamps):
                 raise ValueError("a tile holds an unknown value")
             if not tile_window(key, grid.downsample).clipped(grid).size:
                 raise ValueError("a tile lies outside the image")

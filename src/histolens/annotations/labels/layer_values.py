@@ -8,6 +8,7 @@ from histolens.annotations.labels.states import State, looked_up
 from histolens.slides.geometry import Window
 
 ERASER = 0
+DISPUTED = 126
 WET = 128
 """Added to a value while it is being painted. napari skips cells that already have the brush's
 value, but erasing an unmarked cell is an edit, and so is painting an overview cell that only looks
@@ -38,7 +39,7 @@ _NUMBER_OF_VALUE = np.zeros(WET, np.uint8)
 _NUMBER_OF_VALUE[_DRAWN[1:]] = _NUMBER_OF_VALUE[_PROPOSED[1:]] = _NUMBERS
 _WITHOUT_CLASS = np.zeros(len(State), np.uint8)
 _WITHOUT_CLASS[[State.ROI, State.NOT_ROI]] = State.NOT_ROI
-_WITHOUT_CLASS[State.IGNORED] = State.IGNORED
+_WITHOUT_CLASS[[State.IGNORED, State.DISPUTED]] = State.IGNORED, DISPUTED
 
 
 def class_numbers(values: np.ndarray) -> np.ndarray:

@@ -46,7 +46,7 @@ class Replica:
 
     def to_save(self) -> tuple[bytes, Snapshot]:
         """The file for the labels as they are now, and its content."""
-        current = self.annotation.copy()
+        current = self.annotation.own()
         # One lineage never stands for two contents, even if writing the first seemed to fail.
         if not self._ancestors or self._ancestors[-1] != (self.lineage, current.snapshot):
             self.lineage = {**self.lineage, self._writer: self.lineage.get(self._writer, 0) + 1}

@@ -2,12 +2,19 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from histolens.annotations.labels.states import State, authority, looked_up
+from histolens.annotations.labels.states import (
+    OPEN_TO_DETECTION,
+    State,
+    authority,
+    is_in,
+    looked_up,
+)
 from histolens.annotations.labels.tiles import (
     Key,
     LabelCells,
@@ -135,10 +142,21 @@ class Snapshot:
             for key in base.differing_keys(theirs)
         }
         areas = (self.areas - (base.areas - theirs.areas)) | (theirs.areas - base.areas)
-        merged = replace(self.with_tiles(tiles), areas=areas)
-        for window in merged.finished_windows:
-            merged = merged.rewritten(window, State.PROPOSED, _withdraw_proposals)
-        return merged
+        return replace(self.with_tiles(tiles), areas=areas)._without_overruled_proposals()
+
+    def over(self, beneath: "Snapshot") -> "Snapshot":
+        """This snapshot with `beneath` showing wherever it is unmarked or only proposes."""
+        tiles = {key: _laid_over(self.tile(key), tile) for key, tile in beneath.tiles.items()}
+        own = {area.window for area in self.areas if area.is_finished}
+        areas = frozenset(area for area in beneath.areas if area.window not in own)
+        taken = {area.window for area in areas}
+        areas |= {area for area in self.areas if area.window not in taken}
+        return replace(self.with_tiles(tiles), areas=areas)._without_overruled_proposals()
+
+    def without(self, beneath: "Snapshot") -> "Snapshot":
+        """What this snapshot adds to `beneath`: the reverse of `over`."""
+        tiles = {key: _lifted_off(self.tile(key), tile) for key, tile in beneath.tiles.items()}
+        return replace(self.with_tiles(tiles), areas=self.areas - beneath.areas)
 
     def renumbered(self, class_ids: np.ndarray, stamps: np.ndarray) -> "Snapshot":
         """This snapshot with each class id and stamp replaced by its entry in a table."""
@@ -177,6 +195,12 @@ class Snapshot:
         return snapshot.with_tiles(
             {key: snapshot.rewritten_tile(key, snapshot.window_of(key), copy) for key in keys}
         )
+
+    def _without_overruled_proposals(self) -> "Snapshot":
+        snapshot = self
+        for window in self.finished_windows:
+            snapshot = snapshot.rewritten(window, State.PROPOSED, _withdraw_proposals)
+        return snapshot
 
     def _cells_under(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         rows, columns = cells_under(window, self.grid.downsample)
@@ -217,6 +241,24 @@ def covered(windows: Iterable[Window], window: Window) -> np.ndarray:
 
 def _withdraw_proposals(cells: LabelCells, _: Window) -> None:
     cells.set(cells.states == State.PROPOSED, State.UNMARKED, 0, 0)
+
+
+@lru_cache(4096)
+def _laid_over(own: Tile, beneath: Tile) -> Tile:
+    if own in (beneath, blank_tile()):
+        return beneath
+    cells, under = own.cells(), beneath.cells()
+    cells.set(is_in(cells.states, OPEN_TO_DETECTION) & (under.states != State.UNMARKED), *under)
+    return Tile.pack(cells)
+
+
+@lru_cache(4096)
+def _lifted_off(whole: Tile, beneath: Tile) -> Tile:
+    if whole == beneath:
+        return blank_tile()
+    cells = whole.cells()
+    cells.set(~cells.differs_from(beneath.cells()), State.UNMARKED, 0, 0)
+    return Tile.pack(cells)
 
 
 def _merged_tile(base: Tile, ours: Tile, theirs: Tile) -> Tile:

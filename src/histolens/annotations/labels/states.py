@@ -17,6 +17,8 @@ class State(IntEnum):
     IGNORED = 4
     ACCEPTED = 5
     ERASED = 6
+    DISPUTED = 7
+    """Readers disagree here. It occurs only in a consensus, and is never stored."""
 
 
 BY_HAND = frozenset({State.ROI, State.NOT_ROI, State.IGNORED, State.ERASED})

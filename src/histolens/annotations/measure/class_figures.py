@@ -8,6 +8,7 @@ from pydantic import Field
 
 from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.snapshot import covered
+from histolens.annotations.labels.states import State
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.stored import Frozen
 from histolens.common.threads import thread_map
@@ -38,6 +39,8 @@ class TissueFigures(Frozen):
     """An image's tissue, and the classes that occur in it, by id."""
 
     tissue_px: int
+    disputed_px: int = 0
+    """Tissue on which readers disagree. It is in neither `tissue_px` nor any class."""
     classes: dict[int, ClassFigures]
 
 
@@ -57,20 +60,25 @@ def measure_classes(
     def count(tile: Window) -> np.ndarray:
         ids, tissue = labels.class_map(tile), map_tissue(slide).labels_in(tile) == Kind.TISSUE
         keys = ids + tissue * np.uint16(_IDS)
+        if has_disputes:
+            keys[tissue & (labels.states(tile) == State.DISPUTED)] = 2 * _IDS
         wanted = keys.ravel() if within is None else keys[covered(within, tile)]
-        return np.bincount(wanted, minlength=2 * _IDS)
+        return np.bincount(wanted, minlength=3 * _IDS)
 
     map_tissue(slide)
-    cells, tiles = np.zeros(2 * _IDS, np.int64), list(grid.tiles(_TILE))
+    has_disputes = labels.has_disputes
+    cells, tiles = np.zeros(3 * _IDS, np.int64), list(grid.tiles(_TILE))
     for done, counts in enumerate(thread_map(count, tiles)):
         progress(0.5 * done / len(tiles), f"Measuring {slide.name}")
         cells += counts
-    outside, inside = np.rint(cells * grid.downsample**2).astype(np.int64).reshape(2, _IDS)
+    pixels = np.rint(cells * grid.downsample**2).astype(np.int64)
+    outside, inside, disputed = pixels.reshape(3, _IDS)
     means = {}
     if stains and inside[1:].any():
         means = _stain_means(slide, labels, within, stage(progress, 0.5, 1))
     return TissueFigures(
         tissue_px=int(inside.sum()),
+        disputed_px=int(disputed.sum()),
         classes={
             key: ClassFigures(
                 area_px=int(inside[key]),
@@ -90,6 +98,8 @@ def classes_on_tissue(
     tissue = map_tissue(slide).labels_in(window) == Kind.TISSUE
     if within is not None:
         tissue &= covered(within, window)
+    if labels.has_disputes:
+        tissue &= labels.states(window) != State.DISPUTED
     return labels.class_map(window) * tissue, tissue
 
 

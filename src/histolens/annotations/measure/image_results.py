@@ -41,11 +41,17 @@ class ImageResult(Stored):
     pixel_size_um: float | None = None
     is_reduced: bool = False
     tissue_px: int | None = None
+    disputed_px: int = 0
     classes: dict[int, ClassFigures] = Field(default_factory=dict)
     """By id. A class that is unknown in this image is missing."""
     cells: ImageCells | None = None
     overview: bytes = b""
     """A small PNG of the class ids and the tissue that were counted."""
+
+    def with_disputed_tissue(self) -> "ImageResult":
+        """For figures of all tissue, to which the classes do not matter."""
+        tissue = (self.tissue_px or 0) + self.disputed_px
+        return self.model_copy(update={"tissue_px": tissue, "disputed_px": 0})
 
     def counted(self) -> tuple[np.ndarray, np.ndarray]:
         """The class ids and the boolean tissue of `overview`."""
@@ -71,6 +77,7 @@ def measure_image(
         pixel_size_um=slide.pixel_size_um,
         is_reduced=slide.is_reduced,
         tissue_px=figures.tissue_px,
+        disputed_px=figures.disputed_px,
         classes={each.id: figures.classes.get(each.id, ClassFigures()) for each in known},
         cells=None if cells is None else measure_cells(cells, labels, within, absent),
         overview=bytes(imagecodecs.png_encode(np.vstack([ids, tissue.view(np.uint8)]))),

@@ -26,6 +26,7 @@ def measure_project(
     project: ProjectFolder | PathLike,
     *,
     detect: bool = True,
+    consensus: bool = True,
     progress: Progress = no_progress,
     on_partial: Callable[[Results, int], object] | None = None,
 ) -> Results:
@@ -34,8 +35,9 @@ def measure_project(
     Ground truth is used where there is any, and otherwise the stored proposal with its corrections.
     If an image has neither, the project's trained detector proposes, unless `detect` is off. Only
     labels on tissue count. Cells that have been counted are scored in each class.
-    The project is not written to. While the work goes on, `on_partial`
-    gets the results so far and the number of all images.
+    With several readers it is their consensus that is measured, without what they dispute, or if
+    `consensus` is off the labels of the project's own `reader`. The project is not written to.
+    While the work goes on, `on_partial` gets the results so far and the number of all images.
 
     >>> import histolens as hl
     >>> from histolens.slides.phantom import he_phantom
@@ -47,7 +49,8 @@ def measure_project(
     >>> row["image"], row["class"], row["status"], 0 < row["percent_of_tissue"] < 100
     ('field.png', 'ROI', 'finished', True)
     """
-    study = _Study(project if isinstance(project, ProjectFolder) else ProjectFolder.open(project))
+    project = project if isinstance(project, ProjectFolder) else ProjectFolder.open(project)
+    study = _Study(project.consensus() if consensus else project)
     entries, reported = study.entries, time.monotonic()
     keys = {entry.id: study.key(entry) for entry in entries}
     for entry in entries:
@@ -75,11 +78,12 @@ class _Study:
         project.refresh()
         self.project, self.entries, self.classes = project, project.entries, project.classes
         self.found: dict[str, ImageResult] = {}
+        self._readers = tuple(each.whose for each in project.sources() or [project] if each.whose)
         detector = project.detector()
         self.detector = detector if detector and detector.is_trained else None
         self._identity = self.detector.identity if self.detector else None
         self._with_detected = self.classes.for_detector(detector.classes if detector else ())
-        self._cache = user_folder() / "results" / _hash(project.folder)
+        self._cache = user_folder() / "results" / _hash(project.labels_folder)
         meanings = [(each.id, each.replaced_by) for each in self.classes.records]
         self._shared_key = _hash(_REVISION, metadata.version("napari-histolens"), meanings)
 
@@ -90,7 +94,7 @@ class _Study:
         measured = tuple((entry, self.found[entry.id]) for entry in done)
         is_stored = all(result.is_stored for _, result in measured)
         classes = self.classes if is_stored else self._with_detected
-        return Results(self.project.folder.name, tuple(classes), measured)
+        return Results(self.project.folder.name, tuple(classes), measured, self._readers)
 
     def key(self, entry: Entry) -> str:
         labels = self.project.labels_hash(entry)
@@ -119,7 +123,7 @@ class _Study:
             write_bytes(self._cache / f"{entry.id}.json", result.to_bytes(), durable=False)
 
     def _measured(self, entry: Entry, detect: bool, progress: Progress) -> ImageResult:
-        saved, detector = self.project.annotation(entry), self.detector
+        (entry, saved), detector = self.project.labelled(entry), self.detector
         with self.project.open_image(entry) as slide:
             labels = saved or blank_labels(slide, detector, self.classes)
             cells, outcome = None, {}

@@ -39,6 +39,8 @@ class Results:
     name: str
     classes: tuple[LabelClass, ...]
     measured: tuple[Measured, ...]
+    readers: tuple[str, ...] = ()
+    """Whose labels were measured, if the project has several readers."""
 
     @cached_property
     def cells(self) -> tuple[ImageCells, ...]:
@@ -102,7 +104,9 @@ class Results:
         """One sentence, such as "12 images: 3 finished, 9 proposed."."""
         if self.kinds == (ALL_TISSUE,):
             return self.cell_tally
-        return f"{counted(len(self.measured), 'image')}: {_tally(self.measured) or 'none yet'}."
+        whose = f", as read by {listed(self.readers)}" if self.readers else ""
+        count = counted(len(self.measured), "image")
+        return f"{count}{whose}: {_tally(self.measured) or 'none yet'}."
 
     @property
     def cell_tally(self) -> str:
@@ -128,6 +132,10 @@ class Results:
                 [entry.name for entry, result in self.measured if result.is_reduced],
                 "Reduced slides, whose figures are wrong wherever they are blurred",
             ),
+            (
+                [entry.name for entry, result in self.measured if result.disputed_px],
+                "Tissue on which the readers disagree is left out until it is settled",
+            ),
             (unsized, "No pixel size, so the scale was estimated from the nuclei"),
             (
                 [row["patient"] for row in self.patients if _NO_COMMON_UNIT in row["note"]],
@@ -141,7 +149,8 @@ class Results:
     def _figure_columns(self) -> tuple[str, ...]:
         is_scored = any(each.threshold for each in self.cells)
         cells = CELL_COLUMNS * bool(self.cells) + POSITIVE_COLUMNS * is_scored
-        return (*_AREAS, *map(stain_column, self.stains), *cells)
+        disputed = ("disputed_px",) * any(result.disputed_px for _, result in self.measured)
+        return (*_AREAS, *disputed, *map(stain_column, self.stains), *cells)
 
     def _image_row(self, entry: Entry, result: ImageResult, kind: LabelClass) -> Row:
         row = dict.fromkeys(self.image_columns) | {
@@ -155,7 +164,8 @@ class Results:
         }
         if (figures := result.classes.get(kind.id)) is not None:
             row["outside_tissue_px"] = figures.outside_tissue_px
-            return row | _pooled([(entry, result, figures)])[0]
+            pooled, note = _pooled([(entry, result, figures)])
+            return row | pooled | {"note": f"{result.problem} {note}".strip()}
         if result.tissue_px is None:
             return row
         tissue = _pooled([(entry, result, ClassFigures())])[0]
@@ -199,7 +209,8 @@ def _with_cells(row: Row, images: Sequence[Measured], kind: LabelClass) -> Row:
     known = [(e, r, r.cells) for e, r in sound if r.cells and kind.id in r.cells.classes]
     notes = [row["note"]]
     if kind == ALL_TISSUE:
-        parts = [(e, r, ClassFigures(area_px=r.tissue_px or 0)) for e, r, _ in known]
+        whole = [(e, r.with_disputed_tissue()) for e, r, _ in known]
+        parts = [(e, r, ClassFigures(area_px=r.tissue_px or 0)) for e, r in whole]
         figures, note = _pooled(parts) if parts else ({}, "")
         row |= figures | {"status": "counted" if known else "not counted"}
         row |= {} if is_image else {"images": len(known)}
@@ -245,6 +256,10 @@ def _pooled(parts: Sequence[tuple[Entry, ImageResult, ClassFigures]]) -> tuple[R
         row["area_px"], row["tissue_px"] = _sums(parts, [1] * len(parts))
     area, tissue = _sums(parts, weights)
     row["percent_of_tissue"] = 100 * (area / tissue) if tissue else None
+    if disputed := sum(r.disputed_px * w for (_, r, _), w in zip(parts, weights, strict=True)):
+        row["disputed_px"] = sum(r.disputed_px for _, r, _ in parts) if has_one_size else None
+        share = 100 * disputed / (tissue + disputed)
+        note = f"{note} {share:.3g}% of the tissue is disputed, and left out.".strip()
     return row | dict(_stain_means([figures for *_, figures in parts], weights)), note
 
 

@@ -54,7 +54,7 @@ class Autosaver:
             notices = self._sync(document)
             with self._changed:
                 self._failed.pop(document, None)
-                if document.problem and document.annotation.has_work:
+                if document.problem and document.annotation.own().has_work:
                     self._failed[document] = None
             try:
                 self._on_synced(document, notices)

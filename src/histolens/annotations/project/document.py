@@ -87,7 +87,7 @@ class Document:
     def origin(self) -> Path | None:
         """The folder of the project to which the labels belong, if any."""
         belongs = not self._is_loose and (self._home or self.entry)
-        return self.project.folder if self.project and belongs else None
+        return self.project.labels_folder if self.project and belongs else None
 
     @property
     def corrected_pixel_size(self) -> float | None:
@@ -128,7 +128,11 @@ class Document:
             return False
         self._replica.merge(SavedLabels(unsaved._replica.to_save()[0], self.slide.name))
         self._is_loose = self.origin is None
-        if unsaved.project and self.project and unsaved.project.folder == self.project.folder:
+        if (
+            unsaved.project
+            and self.project
+            and unsaved.project.labels_folder == self.project.labels_folder
+        ):
             self._joining |= unsaved._joining
         return True
 
@@ -235,7 +239,9 @@ class Document:
         """Save what was rescued for this project, by any window, and then delete the spare."""
         self._spare, spares = None, []
         with suppress(HistoLensError):
-            spares = recovery.spares_of(self._recovery_folder, home.project.folder, home.entry.id)
+            spares = recovery.spares_of(
+                self._recovery_folder, home.project.labels_folder, home.entry.id
+            )
         for spare in spares:
             saved = None
             with suppress(HistoLensError):
@@ -262,7 +268,7 @@ class Document:
 
     def _save_spare(self) -> Snapshot | None:
         """Save in the user's folder, unless there is only a proposal: it stores pixels too."""
-        if self._spare is None and not self.annotation.has_work:
+        if self._spare is None and not self.annotation.own().has_work:
             return self.annotation.snapshot
         origin, home = self.origin, self._home
         self._is_loose = origin is None

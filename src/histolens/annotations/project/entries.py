@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from histolens.annotations.labels.classes import ClassList
+from histolens.annotations.labels.classes import MAX_NAME_LENGTH, ClassList
 from histolens.common.stored import Frozen, Stored
 
 Fingerprint = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
@@ -65,6 +65,42 @@ class Entry(Frozen):
         return Entry.model_validate(dict(self) | values)
 
 
+class Reader(Frozen):
+    """Someone who keeps labels of their own."""
+
+    id: Annotated[str, Field(pattern=r"^([0-9a-f]{8})?$")]
+    """Names their folder. It is empty for the first reader, whose labels are the project's own."""
+    name: Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
+    is_blind: bool = False
+    """The window shows them nothing of the others' labels."""
+    in_consensus: bool = True
+
+
+class Work(Frozen):
+    """The part of an `Entry` that each reader has for themselves."""
+
+    status: Status = Status.NEW
+    annotator: str = ""
+    proposal: ProposalRecord | None = None
+
+    @classmethod
+    def of(cls, entry: Entry | None) -> "Work":
+        """That in an entry. Without one, nothing has been done."""
+        return cls(**{name: getattr(entry, name) for name in cls.model_fields if entry})
+
+    def given_to(self, entry: Entry) -> Entry:
+        """`entry` with this work."""
+        return entry.model_copy(update=dict(self))
+
+
+class WorkList(Stored):
+    """The content of work.json, in the folder of a later reader or of the consensus."""
+
+    FORMAT: ClassVar[str] = "work list"
+
+    images: dict[Fingerprint, Work] = Field(default_factory=dict)
+
+
 class Index(Stored):
     """The content of project.json."""
 
@@ -72,6 +108,8 @@ class Index(Stored):
     VERSION: ClassVar[int] = 2
 
     classes: ClassList = ClassList()
+    readers: tuple[Reader, ...] = ()
+    """Empty until there is a second."""
     images: tuple[Entry, ...] = ()
 
 

@@ -73,7 +73,7 @@ def load_examples(
 
 def project_examples(project: ProjectFolder, progress: Progress = no_progress) -> list[Example]:
     """See `Project.examples`. They hold the labels as they are now, whatever is edited later."""
-    project.refresh()
+    project = project.consensus()
     examples, entries = [], project.entries
     taught, classes = [], project.classes
     for done, entry in enumerate(entries):

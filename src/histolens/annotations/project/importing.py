@@ -132,6 +132,7 @@ def import_masks(project: ProjectFolder, folder: PathLike, progress: Progress) -
 
     def with_classes(classes: ClassList) -> ClassList:
         is_unused = classes == ClassList() and all(e.status == Status.NEW for e in project.entries)
+        is_unused &= not project.readers
         return classes.starting_with(colours) if is_unused else classes.with_names(colours)
 
     project.edit_classes(with_classes)

@@ -28,15 +28,13 @@ def export_project(project: Project, parent: Path, progress: Progress = no_progr
     ['Saved the ROIs of 1 image in the folder “study ROIs”.']
     """
     project.refresh()
-    entries = [
-        e for e in project.entries if e.status != Status.NEW or project.labels_path(e.id).exists()
-    ]
+    entries = [e for e in project.entries if e.status != Status.NEW or project.has_labels(e)]
     if not entries:
         raise HistoLensError("No image of this project has labels yet.")
     folder = new_folder(parent, f"{project.folder.name} ROIs")
     stems = [safe_name(str(PurePosixPath(entry.name).with_suffix(""))) for entry in entries]
     uses = Counter(stem.casefold() for stem in stems)
-    unfinished, unsettled, failures = [], [], []
+    unfinished, unsettled, disputed, failures = [], [], [], []
     for done, (entry, stem) in enumerate(zip(entries, stems, strict=True)):
         progress(done / len(entries), f"Exporting {entry.name}…")
         name = stem if uses[stem.casefold()] == 1 else f"{safe_name(entry.name)} {entry.id[:8]}"
@@ -50,6 +48,7 @@ def export_project(project: Project, parent: Path, progress: Progress = no_progr
         else:
             unfinished += [] if labels.is_finished else [entry.name]
             unsettled += [entry.name] if labels.unknown_classes() else []
+            disputed += [entry.name] if labels.has_disputes else []
     saved = counted(len(entries) - len(failures), "image")
     notes = [f"Saved the ROIs of {saved} in the folder “{folder.name}”."]
     if unfinished:
@@ -58,4 +57,6 @@ def export_project(project: Project, parent: Path, progress: Progress = no_progr
         notes.append(
             f"Finished before a class was added, so they may lack it: {listed(unsettled)}."
         )
+    if disputed:
+        notes.append(f"What the readers dispute is left out of: {listed(disputed)}.")
     return notes + failures

@@ -13,7 +13,7 @@ from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.label_files import SavedLabels
 from histolens.annotations.labels.replica import Replica, includes
 from histolens.annotations.project import recovery
-from histolens.annotations.project.entries import Entry, Index, Status
+from histolens.annotations.project.entries import Entry, Index, Reader, Status, WorkList
 from histolens.annotations.project.project_folder import (
     INDEX,
     LostLabelsError,
@@ -21,6 +21,13 @@ from histolens.annotations.project.project_folder import (
     is_project,
 )
 from histolens.annotations.project.store import LabelStore, restore_last_good, summary_of
+from histolens.annotations.project.work_lists import (
+    CONSENSUS,
+    FIRST_READER,
+    WORK_LIST,
+    parsed_work,
+    split_reader,
+)
 from histolens.common.errors import DamagedFileError, HistoLensError
 from histolens.common.wording import counted, listed
 
@@ -45,12 +52,20 @@ class Repair:
 def check_project(project: ProjectFolder, read: Collection[str] | None = None) -> list[Repair]:
     """See `Project.check`. To be quick, it looks for damage only in the ids to `read`, if given."""
     project.refresh()
-    repairs = [*_lost_labels(project, read), *_damaged_detector(project)]
-    return [*repairs, *_copies_of_list(project), *_copies_of_labels(project), *_spares(project)]
+    ids = [*(each.id for each in project.readers), CONSENSUS] if project.readers else []
+    views = [project, *(project.as_reader(each) for each in ids if each != project.reader_id)]
+    return [
+        *(repair for view in views for repair in _lost_labels(view, read)),
+        *(repair for view in views for repair in _damaged_work_list(view)),
+        *_damaged_detector(project),
+        *_copies_of_list(project.as_reader(FIRST_READER)),
+        *(repair for view in views for repair in _copies_of_labels(view)),
+        *(repair for view in views for repair in _spares(view, with_loose=view is project)),
+    ]
 
 
 def _lost_labels(project: ProjectFolder, read: Collection[str] | None) -> Iterator[Repair]:
-    saved, versioned = (set(_names(project.folder / name)) for name in ("labels", "versions"))
+    saved, versioned = (set(_names(project.labels_folder / n)) for n in ("labels", "versions"))
     for entry in project.entries:
         if project.labels_path(entry.id).name in saved:
             is_suspect = read is None or entry.id in read
@@ -65,6 +80,24 @@ def _lost_labels(project: ProjectFolder, read: Collection[str] | None) -> Iterat
             yield Repair(error.cause, entry, offer, partial(restore_last_good, project, entry))
         except HistoLensError:
             continue  # A newer file, or one out of reach, says so when it is opened.
+
+
+def _damaged_work_list(project: ProjectFolder) -> Iterator[Repair]:
+    path = project.labels_folder / WORK_LIST
+
+    def rebuild() -> None:
+        with project.locked():
+            WorkList().save(path)
+            project.refresh()
+            for entry in project.entries:
+                with suppress(HistoLensError):
+                    if saved := project.saved_labels(entry):
+                        project.update({entry.id: summary_of(saved.annotation)})
+
+    with suppress(HistoLensError, OSError):
+        if project.reader_id != FIRST_READER and parsed_work(path.read_bytes()) is None:
+            text = f"The list of finished images ({project.whose}) is damaged."
+            yield Repair(text, None, "Rebuild it from the labels", rebuild)
 
 
 def _damaged_detector(project: ProjectFolder) -> Iterator[Repair]:
@@ -85,7 +118,8 @@ def _damaged_detector(project: ProjectFolder) -> Iterator[Repair]:
 
 def _copies_of_labels(project: ProjectFolder) -> Iterator[Repair]:
     """Every sync service keeps the name within that of its copy, be it of a file or a folder."""
-    folders = [project.folder / name for name in _names(project.folder) if "labels" in name]
+    home = project.labels_folder
+    folders = [home / name for name in _names(home) if "labels" in name]
     for folder in folders:
         for name in _names(folder):
             match = _IMAGE_ID.search(name) if name.endswith(".json") else None
@@ -110,17 +144,19 @@ def _copy(project: ProjectFolder, entry: Entry, path: Path) -> Repair | None:
     return _offer(project, entry, saved, time, source, remove, project.versions_folder(entry.id))
 
 
-def _spares(project: ProjectFolder) -> Iterator[Repair]:
+def _spares(project: ProjectFolder, *, with_loose: bool) -> Iterator[Repair]:
     for spare in recovery.all_spares():
         entry = project.find(spare.entry.id) or project.find(spare.entry.fingerprint)
         origin = spare.origin
-        is_ours = origin in (None, project.folder)
+        is_ours = origin in (None, project.labels_folder)
+        if not (split_reader(origin)[1] == project.reader_id if origin else with_loose):
+            continue
         # A project that is not where it was may be this one, moved or under another drive letter.
         if entry is None or (origin and not is_ours and is_project(origin)):
             continue
 
         def discard(store: LabelStore, spare: recovery.Spare = spare) -> None:
-            if spare.origin in (None, project.folder):
+            if spare.origin in (None, project.labels_folder):
                 spare.discard(store.replica.lineage)
 
         source = "drawn outside this project"
@@ -174,7 +210,8 @@ def _offer(
     if not other.annotation.has_work:
         return None
     who = summary_of(other.annotation)["annotator"] or "someone"
-    text = f"{entry.name} has other labels {source} ({who}, {time.astimezone():%d %b %Y, %H:%M})."
+    when = f"{time.astimezone():%d %b %Y, %H:%M}"
+    text = f"{project.title_of(entry)} has other labels {source} ({who}, {when})."
     return Repair(text, entry, "Merge them in", accept, set_aside)
 
 
@@ -200,6 +237,9 @@ def _copy_of_list(project: ProjectFolder, path: Path) -> Iterator[Repair]:
             merged = present.changed(**changes(entry)) if present else entry
             entries[merged.id] = merged
 
+    def new_readers() -> list[Reader]:
+        return [r for r in copy.readers if r.id not in (each.id for each in project.readers)]
+
     def keep(file: Path, kind: str) -> None:
         folder = project.folder / "versions" / "list"
         versions.keep_version(folder, file.read_bytes(), kind, versions.saved_time(file))
@@ -211,6 +251,7 @@ def _copy_of_list(project: ProjectFolder, path: Path) -> Iterator[Repair]:
                 keep(project.folder / INDEX, versions.BEFORE_MERGING)
                 project.edit_entries(merge)
                 project.edit_classes(lambda classes: classes.including(copy.classes)[0])
+                project.edit_readers(lambda readers: (*readers, *new_readers()))
             path.unlink()
 
     new = [entry.name for entry in images if not project.find(entry.id)]
@@ -219,6 +260,8 @@ def _copy_of_list(project: ProjectFolder, path: Path) -> Iterator[Repair]:
     parts += [f"another group or scale for {listed(changed, 3)}"] if changed else []
     more = project.classes.including(copy.classes)[0].names[len(project.classes) :]
     parts += [f"more classes ({listed(more, 3)})"] if more else []
+    readers = [each.name for each in new_readers()]
+    parts += [f"more readers ({listed(readers, 3)})"] if readers else []
     if parts:
         text = f"A conflicted copy of the project's list has {' and '.join(parts)}."
         accept, set_aside = partial(close, versions.MERGED_IN), partial(close, versions.SET_ASIDE)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from histolens.annotations.labels import versions
 from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.labels.consensus import start_from_agreement
 from histolens.annotations.labels.label_files import Lineage, SavedLabels
 from histolens.annotations.labels.replica import Replica, includes
 from histolens.annotations.labels.snapshot import Snapshot, differ_in_work
@@ -41,9 +42,24 @@ class LabelStore:
         self._held: Snapshot | None = None
         self._lineage: Lineage = {}
         self._version_due = 0.0
+        self._rested_on: object = None
 
     def pull(self) -> bool:
         """Merge the file into the annotation. True if it held anything new."""
+        is_new = self._pull_file()
+        if self.project.is_consensus:
+            self._follow_readers()
+        return is_new
+
+    def _follow_readers(self) -> None:
+        self._follow_classes()
+        labels = self.replica.annotation
+        state = self.project.sources_hash(self.entry), labels.classes
+        if (state, labels.window) != self._rested_on:
+            start_from_agreement(labels, [each for _, each in self.project.readings(self.entry)])
+            self._rested_on = state, labels.window
+
+    def _pull_file(self) -> bool:
         with suppress(FileNotFoundError):
             if self.content and self.path.read_bytes() == self.content:
                 return False
@@ -65,6 +81,7 @@ class LabelStore:
 
     def holds(self, snapshot: Snapshot) -> bool:
         """Whether the file, as last seen, has just this content and the replica's lineage."""
+        snapshot = self.replica.annotation.own(snapshot).snapshot
         held = self._held or Snapshot(snapshot.grid)
         same_content = held.areas == snapshot.areas and not held.differing_keys(snapshot)
         return same_content and self._lineage == self.replica.lineage
@@ -136,7 +153,7 @@ class LabelStore:
         content, snapshot = self.replica.to_save()
         if len(content) > MAX_STORED_BYTES:
             raise HistoLensError("The labels of this image are too intricate to be saved.")
-        self.path.parent.mkdir(exist_ok=True)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         write_bytes(self.path, content)
         self.content, self._held, self._lineage = content, snapshot, self.replica.lineage
         self.versions_folder.mkdir(parents=True, exist_ok=True)
@@ -155,7 +172,7 @@ def restore_last_good(project: ProjectFolder, entry: Entry) -> None:
         store = LabelStore(project, entry, Replica(Annotation(entry.shape)))
         store.keep(versions.BEFORE_RESTORING)
         if good := versions.last_good_version(store.versions_folder):
-            store.path.parent.mkdir(exist_ok=True)
+            store.path.parent.mkdir(parents=True, exist_ok=True)
             write_bytes(store.path, good[1].content)
         else:
             store.path.unlink(missing_ok=True)
@@ -182,13 +199,14 @@ def settle_everywhere(
 
 def summary_of(annotation: Annotation) -> dict[str, object]:
     """The status and annotator that the project's list shows for these labels."""
-    if not annotation.has_work:
+    if not (annotation.has_work or annotation.has_disputes):
         return {"status": Status.NEW, "annotator": ""}
     signed = [stamp for stamp in reversed(annotation.stamps.all()) if stamp.time]
     latest = max(
         signed, key=lambda stamp: stamp.time.timestamp() if stamp.time else 0, default=None
     )
+    is_finished = annotation.is_finished and not annotation.has_disputes
     return {
-        "status": Status.FINISHED if annotation.is_finished else Status.IN_PROGRESS,
+        "status": Status.FINISHED if is_finished else Status.IN_PROGRESS,
         "annotator": latest.annotator if latest else annotation.annotator,
     }

@@ -128,6 +128,7 @@ def study_methods(results: Results, detector: Detector | None) -> str:
         f"{installed_versions()['HistoLens']}.",
         f"The classes were: {', '.join(each.name for each in results.classes)}.",
         _label_sources(bases),
+        _consensus(results),
         f"Another {left_out:,} had no complete labels and were left out." if left_out else "",
     ]
     used = Counter(
@@ -162,6 +163,17 @@ def study_methods(results: Results, detector: Detector | None) -> str:
             "systematic sample of patches."
         )
     return _with_citations(sentences + _cell_counting(results))
+
+
+def _consensus(results: Results) -> str:
+    if len(results.readers) < 2:
+        return ""
+    disputed = sum(result.disputed_px > 0 for _, result in results.measured)
+    left_out = f" Tissue that remained disputed, in {counted(disputed, 'image')}, was left out."
+    return (
+        f"Where more than one of {len(results.readers)} readers had labelled an image, their "
+        f"consensus was used: what they agreed on, with any corrections.{left_out * (disputed > 0)}"
+    )
 
 
 def _cell_counting(results: Results) -> list[str]:

@@ -1,0 +1,203 @@
+"""Two readers of a project side by side, image by image."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from histolens import rois
+from histolens.annotations.labels.annotation import Annotation
+from histolens.annotations.labels.classes import ClassList, folded
+from histolens.annotations.labels.stamps import login_name
+from histolens.annotations.project.entries import Entry
+from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.readers.concordance import Concordance
+from histolens.annotations.readers.detector_reading import check_reads_classes, detector_reading
+from histolens.annotations.readers.disputes import disputed_cells
+from histolens.annotations.readers.roster import DETECTOR, reader_called
+from histolens.common.errors import HistoLensError
+from histolens.common.files import PathLike
+from histolens.common.progress import Progress, no_progress, stage
+from histolens.common.tables import write_csv
+
+ALL_IMAGES, ALL_CLASSES = "All images", "All classes"
+COLUMNS = (
+    *("image", "patient", "class", "reader_1", "reader_2", "dice", "kappa"),
+    *("percent_differing", "compared_px", "reader_1_px", "reader_2_px", "both_px", "disputed_px"),
+)
+_SEEN_IN_TRAINING = (
+    "The detector may have been trained on these images, so it will agree less on new ones. "
+    "“Evaluate” tests it on images that it has not seen."
+)
+_PART_OF_IT = (
+    "The consensus rests on its readers, and what is still disputed is not compared, so they agree "
+    "with it more than with each other."
+)
+
+
+class ComparedImage(NamedTuple):
+    """An image that both have read."""
+
+    entry: Entry
+    concordance: Concordance
+    disputed_px: int
+    """What the consensus has yet to settle there."""
+
+
+@dataclass(frozen=True)
+class ReaderComparison:
+    """The images that two readers have both read, with the one that they differ on most first."""
+
+    names: tuple[str, str]
+    classes: ClassList
+    images: tuple[ComparedImage, ...]
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def pooled(self) -> Concordance:
+        """Over the pixels of all images."""
+        return sum((each.concordance for each in self.images), Concordance.empty(len(self.classes)))
+
+    @cached_property
+    def rows(self) -> list[dict[str, Any]]:
+        """For all images and then for each, a row for all classes and one for each class."""
+        parts: list[tuple[str, str | None, Concordance, int]]
+        parts = [(ALL_IMAGES, None, self.pooled, sum(each.disputed_px for each in self.images))]
+        parts += [(entry.name, entry.group, found, left) for entry, found, left in self.images]
+        return [
+            dict(zip(COLUMNS, (image, patient, name, *self.names, *figures, left), strict=True))
+            for image, patient, found, left in parts
+            for name, figures in zip(
+                (ALL_CLASSES, *self.classes.names), _figures(found), strict=True
+            )
+        ]
+
+    def write_csv(self, path: PathLike) -> None:
+        """Save the `rows`."""
+        write_csv(path, COLUMNS, [list(row.values()) for row in self.rows])
+
+
+class ReaderPair:
+    """Gives the labels of two readers. Either may be the "Consensus" or the "Detector"."""
+
+    def __init__(
+        self,
+        project: ProjectFolder,
+        first: str,
+        second: str,
+        detector: "rois.Detector | None" = None,
+    ) -> None:
+        if folded(first) == folded(second):
+            raise HistoLensError("Choose two different readers.")
+        project.refresh()
+        self.project, self.classes = project, project.classes
+        self._views = [
+            None if folded(name) == DETECTOR else reader_called(project, name)
+            for name in (first, second)
+        ]
+        first, second = (view.whose or login_name() if view else "Detector" for view in self._views)
+        self.names = first, second
+        self.detector = None
+        if None in self._views:
+            self.detector = detector or project.detector() or rois.Detector.builtin()
+            check_reads_classes(project, self.detector)
+            self.classes = self.classes.for_detector(self.detector.classes)
+
+    def labels(
+        self, entry: Entry, progress: Progress = no_progress
+    ) -> tuple[Annotation, Annotation] | None:
+        """Those of each reader, with the same classes. None unless both have read the image."""
+        found = [view and view.annotation(view.find(entry.id) or entry) for view in self._views]
+        read = [labels for labels in found if labels is not None and labels.has_work]
+        if self.detector and read:
+            areas = read[0].snapshot.finished_windows
+            own = detector_reading(self.project, entry, self.detector, areas, progress)
+            read.insert(self._views.index(None), own)
+        if len(read) < 2:
+            return None
+        for labels in read:
+            labels.use_classes(self.classes)
+            if labels.classes != self.classes:
+                raise HistoLensError(f"{entry.name} has classes that the project's list lacks.")
+        return read[0], read[1]
+
+    def key(self, entry: Entry) -> object:
+        """Changes whenever `labels` would."""
+        hashes = tuple(view and view.labels_hash(entry) for view in self._views)
+        detector = self.detector and self.detector.identity
+        return entry.id, entry.pixel_size_um, self.classes, hashes, detector
+
+    def compare(
+        self, progress: Progress = no_progress, cache: dict[object, Any] | None = None
+    ) -> ReaderComparison:
+        """See `compare_readers`. Images that are in `cache` unchanged are not read again."""
+        entries, images, notes = self.project.entries, [], []
+        cache, consensus = {} if cache is None else cache, self.project.consensus()
+        for done, entry in enumerate(entries):
+            message = f"Comparing: image {done + 1:,} of {len(entries):,}"
+            progress(done / len(entries), message)
+            part = stage(progress, done / len(entries), (done + 1) / len(entries))
+            try:
+                if (key := self.key(entry)) not in cache:
+                    both = self.labels(entry, part)
+                    cache[key] = Concordance.of(*both) if both else Concordance.empty(0)
+                if cache[key].pixels:
+                    if (
+                        state := (entry.id, self.classes, consensus.labels_hash(entry))
+                    ) not in cache:
+                        cache[state] = _disputed_px(consensus, entry)
+                    images.append(ComparedImage(entry, cache[key], cache[state]))
+            except HistoLensError as error:
+                notes.append(str(error))
+        images.sort(key=lambda each: -each.concordance.differing)
+        notes += [_SEEN_IN_TRAINING] if self.detector and self.detector.is_trained else []
+        if self.detector is None and consensus in self._views:
+            notes.append(_PART_OF_IT)
+        return ReaderComparison(self.names, self.classes, tuple(images), tuple(notes))
+
+
+def compare_readers(
+    project: ProjectFolder,
+    first: str,
+    second: str,
+    detector: "rois.Detector | None" = None,
+    progress: Progress = no_progress,
+) -> ReaderComparison:
+    """Dice and Cohen's kappa for each class and image, over the pixels that both readers have read.
+
+    `first` and `second` are names of readers, or "Consensus" or "Detector". That is `detector`, by
+    default the project's or else the built-in one. The project is not written to.
+
+    >>> from pathlib import Path
+    >>> import histolens as hl
+    >>> from histolens.annotations import add_reader, import_reading
+    >>> from histolens.slides.phantom import he_phantom
+    >>> phantom = he_phantom((192, 256))
+    >>> hl.write_image("field.png", phantom.image)
+    >>> hl.write_annotations("field_mask.png", phantom.roi)
+    >>> project = hl.Project.create("study")
+    >>> notes = project.import_masks(".")
+    >>> Path("from Bo").mkdir()
+    >>> hl.write_annotations("from Bo/field.geojson", phantom.roi)
+    >>> import_reading(add_reader(project, "Bo", first_reader="Ann"), "from Bo")
+    ['Imported the labels of 1 image as those of Bo.']
+    >>> compare_readers(project, "Ann", "Bo").pooled.kappa()
+    1.0
+    """
+    return ReaderPair(project, first, second, detector).compare(progress)
+
+
+def _disputed_px(consensus: ProjectFolder, entry: Entry) -> int:
+    labels = consensus.annotation(consensus.find(entry.id) or entry)
+    return round(disputed_cells(labels).area * labels.downsample**2) if labels else 0
+
+
+def _figures(found: Concordance) -> Iterator[list[float | None]]:
+    rows = [[math.nan, found.kappa(), 100 * found.differing, found.pixels, *[math.nan] * 3]]
+    for number, counts in enumerate(found.by_class, 1):
+        total, areas = counts.sum(), (counts[1].sum(), counts[:, 1].sum(), counts[1, 1])
+        apart = 100 * (counts[0, 1] + counts[1, 0]) / total if total else math.nan
+        sizes = [round(size) if total else math.nan for size in (total, *areas)]
+        rows.append([found.dice(number), found.kappa(number), float(apart), *sizes])
+    return ([None if math.isnan(value) else value for value in row] for row in rows)

@@ -1,0 +1,106 @@
+"""Dice and kappa against scikit-learn, and readers that come as files."""
+
+import csv
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import cohen_kappa_score, f1_score
+
+import histolens as hl
+from histolens.annotations import Annotation, add_reader, compare_readers, import_reading
+from histolens.annotations.readers.concordance import Concordance
+from tests.annotations.readers.readings import ANN, BO, on_disk, two_readers
+from tests.annotations.study.studies import SHAPE, block, paint, phantom, study, trained
+
+NAMES = ("Tumor", "Stroma", "Fat")
+
+
+def assert_as_library(found, first, second, classes):
+    first, second = np.ravel(first), np.ravel(second)
+    assert found.kappa() == pytest.approx(cohen_kappa_score(first, second))
+    assert found.differing == pytest.approx(np.mean(first != second))
+    for number in range(1, classes + 1):
+        own, other = first == number, second == number
+        assert found.dice(number) == pytest.approx(f1_score(own, other))
+        assert found.kappa(number) == pytest.approx(cohen_kappa_score(own, other))
+
+
+@settings(max_examples=15, derandomize=True, deadline=None)
+@given(st.integers(0, 2**32 - 1), st.floats(0, 1))
+def test_dice_and_kappa_are_those_of_scikit_learn(seed, copied):
+    random, shape = np.random.default_rng(seed), (12, 530)
+    first, noise = random.choice(4, (2, *shape), p=[0.6, 0.25, 0.1, 0.05])
+    second, ignored = np.where(random.random(shape) < copied, first, noise), noise == 3
+    found = Concordance.of(
+        Annotation.from_mask(first, names=NAMES),
+        Annotation.from_mask(second, np.roll(ignored, 1), names=NAMES),
+    )
+    both = ~np.roll(ignored, 1)
+    assert_as_library(found, first[both], second[both], 3)
+
+
+def test_a_class_that_neither_marked_has_no_figures():
+    blank = Annotation.from_mask(np.zeros((8, 8), bool))
+    found = Concordance.of(blank, blank)
+    assert found.differing == 0 and np.isnan([found.dice(1), found.kappa(1), found.kappa()]).all()
+
+
+def test_the_worst_image_is_first_and_images_are_pooled_by_pixels(tmp_path):
+    ann, bo = two_readers(tmp_path, images=3)
+    paint(bo, 1, block(2), finish=True)
+    compared = compare_readers(ann, "Ann", "Bo")
+    assert [each.entry.name for each in compared.images] == ["1.png", "0.png"]
+    assert compared.images[1].disputed_px == np.count_nonzero(ANN != BO)
+    assert_as_library(compared.pooled, [ANN, ANN], [BO, block(2)], 2)
+    compared.write_csv(path := tmp_path / "agreement.csv")
+    row = list(csv.DictReader(path.open(encoding="utf-8-sig")))[-2]
+    assert (row["image"], row["class"]) == ("0.png", "Tumor")
+    assert float(row["dice"]) == pytest.approx(f1_score(ANN.ravel() == 1, BO.ravel() == 1), 1e-4)
+    with pytest.raises(hl.HistoLensError, match="The readers are: Ann"):
+        compare_readers(ann, "Ann", "Cy")
+
+
+def test_the_detector_reads_without_anyones_strokes(tmp_path):
+    ann, _ = two_readers(tmp_path)
+    with pytest.raises(hl.HistoLensError, match="Train a detector"):
+        compare_readers(ann, "Bo", "Detector")
+    ann.set_detector(trained())
+    for _ in "fresh", "cached":
+        (image,) = compare_readers(ann, "Bo", "Detector").images
+        assert_as_library(image.concordance, BO, trained().detect(phantom(0).image).labels, 2)
+
+
+def test_a_folder_of_files_becomes_one_readers_labels(tmp_path):
+    ann = study(tmp_path, {}, {}, {}, {})
+    paint(ann, 0, ANN, finish=True)
+    (folder := tmp_path / "from Bo").mkdir()
+    for name, labels in {
+        "0.geojson": BO,
+        "1_mask.png": BO,
+        "2.png.xml": np.zeros(SHAPE, np.uint8),
+        "3.png": BO[:100],
+        "9.png": BO,
+    }.items():
+        hl.write_annotations(folder / name, labels, classes=NAMES[:2])
+    bo = add_reader(ann, "Bo", first_reader="Ann")
+    notes = import_reading(bo, folder)
+    assert notes[0] == "Imported the labels of 3 images as those of Bo."
+    assert "9.png" in notes[1] and "3.png" in notes[2]
+    for number, labels in enumerate([BO, BO, 0]):
+        assert (on_disk(bo, number).class_map() == labels).all() and on_disk(bo, number).is_finished
+    assert (on_disk(ann).class_map() == ANN).all() and on_disk(ann, 1) is None
+    assert "already has labels" in import_reading(bo, folder)[-1]
+
+
+def test_plain_masks_need_no_names_in_a_project_with_one_class(tmp_path):
+    ann = study(tmp_path, {})
+    (folder := tmp_path / "masks").mkdir()
+    hl.write_annotations(folder / "0.png", BO)
+    bo = add_reader(ann, "Bo", first_reader="Ann")
+    with pytest.raises(hl.HistoLensError, match="do not say which class"):
+        import_reading(bo, folder)
+    ann.edit_classes(lambda classes: classes.deleted(2))
+    import_reading(bo, folder)
+    assert np.array_equal(on_disk(bo).class_map(), BO > 0)
