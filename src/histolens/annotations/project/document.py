@@ -107,7 +107,8 @@ class Document:
     def reopen(self, view: Window) -> bool:
         """Withdraw a field's ground truth, or a slide's areas in `view`. False if there is none."""
         view = self.slide.window() if self.slide.is_field else view
-        if not any(area.window.clipped(view).size for area in self.annotation.snapshot.areas):
+        areas = self.annotation.own().snapshot.areas
+        if not any(area.window.clipped(view).size for area in areas):
             return False
         self._edit(lambda labels: labels.reopen(view))
         return True

@@ -76,7 +76,7 @@ class Reader(Frozen):
     in_consensus: bool = True
 
 
-class Work(Frozen):
+class EntryWork(Frozen):
     """The part of an `Entry` that each reader has for themselves."""
 
     status: Status = Status.NEW
@@ -84,7 +84,7 @@ class Work(Frozen):
     proposal: ProposalRecord | None = None
 
     @classmethod
-    def of(cls, entry: Entry | None) -> "Work":
+    def of(cls, entry: Entry | None) -> "EntryWork":
         """That in an entry. Without one, nothing has been done."""
         return cls(**{name: getattr(entry, name) for name in cls.model_fields if entry})
 
@@ -98,7 +98,7 @@ class WorkList(Stored):
 
     FORMAT: ClassVar[str] = "work list"
 
-    images: dict[Fingerprint, Work] = Field(default_factory=dict)
+    images: dict[Fingerprint, EntryWork] = Field(default_factory=dict)
 
 
 class Index(Stored):

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from histolens import rois
 from histolens.annotations.labels import versions
@@ -16,11 +16,11 @@ from histolens.annotations.labels.consensus import start_from_agreement
 from histolens.annotations.labels.label_files import SavedLabels
 from histolens.annotations.project.entries import (
     Entry,
+    EntryWork,
     Index,
     Position,
     Reader,
     Status,
-    Work,
     WorkList,
 )
 from histolens.annotations.project.work_lists import (
@@ -76,7 +76,7 @@ class ProjectFolder:
         self._by_content: dict[str, Entry] = {}
         self._contents: list[bytes] = []
         self._index = Index()
-        self._views: dict[str, Self] = {self.reader_id: self}
+        self._views: dict[str, Any] = {self.reader_id: self}
         self._reading = threading.RLock()
         self._holder = threading.local()
 
@@ -126,6 +126,11 @@ class ProjectFolder:
         return self.reader_id == CONSENSUS
 
     @property
+    def is_blind(self) -> bool:
+        """Whether the reader must be shown nothing of the others' labels."""
+        return self.reader is not None and self.reader.is_blind
+
+    @property
     def whose(self) -> str:
         """The name of the reader, or "Consensus". Empty while there is only one reader."""
         return "Consensus" if self.is_consensus else self.reader.name if self.reader else ""
@@ -136,8 +141,9 @@ class ProjectFolder:
             view = type(self)(folder_of_reader(self.folder, reader_id))
             view._views, view._holder = self._views, self._holder
             self._views.setdefault(reader_id, view)
-        self._views[reader_id].refresh()
-        return self._views[reader_id]
+        view = self._views[reader_id]
+        view.refresh()
+        return view
 
     def consensus(self) -> Self:
         """The project with the labels that train and are measured: with one reader, just theirs."""
@@ -263,7 +269,7 @@ class ProjectFolder:
     def sources_hash(self, entry: Entry) -> str:
         """Changes whenever what the consensus on an image rests on does."""
         return "".join(
-            ascii((each.reader_id, each.labels_hash(entry), Work.of(each.find(entry.id))))
+            ascii((each.reader_id, each.labels_hash(entry), EntryWork.of(each.find(entry.id))))
             for each in self.sources()
         )
 
@@ -382,13 +388,17 @@ class ProjectFolder:
     def _save_entries(self, images: tuple[Entry, ...]) -> None:
         """A later reader's work has its own file, so that readers cause no sync conflicts."""
         if self.reader_id != FIRST_READER:
-            work = {e.id: Work.of(e) for e in images if Work.of(e) != Work.of(self.find(e.id))}
+            work = {
+                e.id: EntryWork.of(e)
+                for e in images
+                if EntryWork.of(e) != EntryWork.of(self.find(e.id))
+            }
             if work:
                 self.labels_folder.mkdir(parents=True, exist_ok=True)
                 listed = parsed_work(self._contents[1]) or {}
                 WorkList(images=listed | work).save(self.labels_folder / WORK_LIST)
             first = {entry.id: entry for entry in self._index.images}
-            images = tuple(Work.of(first.get(entry.id)).given_to(entry) for entry in images)
+            images = tuple(EntryWork.of(first.get(entry.id)).given_to(entry) for entry in images)
         self._save(images=images)
 
     def _save(self, **changes: object) -> None:
@@ -409,7 +419,7 @@ class ProjectFolder:
         entries = index.images
         if lists:
             own, *others = (parsed_work(each) or {} for each in lists)
-            others += [{e.id: Work.of(e) for e in entries}] if FIRST_READER in sources else []
+            others += [{e.id: EntryWork.of(e) for e in entries}] if FIRST_READER in sources else []
             entries = with_work(entries, own, others)
         self._by_content = {e.fingerprint: e for e in entries} | {e.id: e for e in entries}
         self.entries, self.classes, self.readers = entries, index.classes, index.readers

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from histolens.annotations.project.entries import Entry, Status, Work, WorkList
+from histolens.annotations.project.entries import Entry, EntryWork, Status, WorkList
 from histolens.common.errors import DamagedFileError
 
 FIRST_READER, CONSENSUS = "", "consensus"
@@ -26,7 +26,7 @@ def split_reader(folder: Path) -> tuple[Path, str]:
     return folder, FIRST_READER
 
 
-def parsed_work(content: bytes) -> dict[str, Work] | None:
+def parsed_work(content: bytes) -> dict[str, EntryWork] | None:
     """By image. None if the list is damaged, which must never keep anyone from their labels."""
     with suppress(DamagedFileError):
         return WorkList.from_bytes(content, WORK_LIST).images if content else {}
@@ -34,14 +34,16 @@ def parsed_work(content: bytes) -> dict[str, Work] | None:
 
 
 def with_work(
-    entries: Sequence[Entry], own: Mapping[str, Work], others: Sequence[Mapping[str, Work]]
+    entries: Sequence[Entry],
+    own: Mapping[str, EntryWork],
+    others: Sequence[Mapping[str, EntryWork]],
 ) -> tuple[Entry, ...]:
     """`entries` with one's `own` work. An image without any takes its status from the `others`."""
 
-    def inherited(image_id: str) -> Work:
+    def inherited(image_id: str) -> EntryWork:
         begun = [w for work in others if (w := work.get(image_id)) and w.status != Status.NEW]
         if len(begun) == 1:
-            return Work(status=begun[0].status, annotator=begun[0].annotator)
-        return Work(status=Status.IN_PROGRESS if begun else Status.NEW)
+            return EntryWork(status=begun[0].status, annotator=begun[0].annotator)
+        return EntryWork(status=Status.IN_PROGRESS if begun else Status.NEW)
 
     return tuple((own.get(entry.id) or inherited(entry.id)).given_to(entry) for entry in entries)

@@ -10,12 +10,12 @@ from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.classes import NOT_ROI
 from histolens.annotations.labels.consensus import Opinion
 from histolens.annotations.labels.history import Gesture
-from histolens.annotations.labels.runs import Runs
+from histolens.annotations.labels.runs import ROW, Runs
 from histolens.annotations.labels.states import State
 from histolens.annotations.labels.tiles import SIDE, kinds_in
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project_folder import ProjectFolder
-from histolens.slides import Window
+from histolens.slides.geometry import Window, cells_under
 
 
 class Dispute(NamedTuple):
@@ -26,6 +26,13 @@ class Dispute(NamedTuple):
     """Its bounds, on the grid of the consensus."""
     verdicts: dict[str, str]
     """The class that each reader gave it. Those who did not read it are missing."""
+
+    def mask(self, window: Window) -> np.ndarray:
+        """Which cells of a window, on any grid, it covers."""
+        rows, columns = cells_under(window, self.window.downsample)
+        starts, positions = self.cells.starts, rows[:, None] * ROW + columns
+        before = np.searchsorted(starts, positions, side="right") - 1
+        return (before >= 0) & (positions < self.cells.stops[before])
 
 
 def disputed_cells(consensus: Annotation) -> Runs:
@@ -63,10 +70,10 @@ class Disputes:
         names = (NOT_ROI, *consensus.classes.names)
         self._kinds: list[tuple[dict[str, str], Runs, np.ndarray]] = []
         self._regions: list[tuple[int, int, int]] = []
-        for kind, (verdict, tiles) in enumerate(parts.items()):
+        for kind, (numbers, tiles) in enumerate(parts.items()):
             runs = Runs.union(tiles)
             region = runs.components(diagonal=True)[1]
-            words = {who: names[n - 1] for who, n in zip(readings, verdict, strict=True) if n}
+            words = {who: names[n - 1] for who, n in zip(readings, numbers, strict=True) if n}
             self._kinds.append((words, runs, region))
             areas = np.bincount(region, runs.stops - runs.starts).tolist()
             self._regions += [(-int(area), kind, number) for number, area in enumerate(areas)]
@@ -80,8 +87,8 @@ class Disputes:
         verdicts, runs, region = self._kinds[kind]
         cells = runs.select(region == number)
         rows, (starts, stops) = cells.rows, cells.columns
-        bounds = rows.min(), starts.min(), rows.max() + 1, stops.max()
-        return Dispute(cells, Window(*map(int, bounds), self._downsample), verdicts)
+        top, left, bottom, right = map(int, (rows[0], starts.min(), rows[-1] + 1, stops.max()))
+        return Dispute(cells, Window(top, left, bottom, right, self._downsample), verdicts)
 
     def rank_at(self, row: int, column: int) -> int | None:
         """That of the dispute which holds a full-resolution pixel, if any."""

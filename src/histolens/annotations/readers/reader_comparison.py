@@ -1,7 +1,7 @@
 """Two readers of a project side by side, image by image."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -108,7 +108,7 @@ class ReaderPair:
         self, entry: Entry, progress: Progress = no_progress
     ) -> tuple[Annotation, Annotation] | None:
         """Those of each reader, with the same classes. None unless both have read the image."""
-        found = [view and view.annotation(view.find(entry.id) or entry) for view in self._views]
+        found = [view.annotation(view.find(entry.id) or entry) for view in self._views if view]
         read = [labels for labels in found if labels is not None and labels.has_work]
         if self.detector and read:
             areas = read[0].snapshot.finished_windows
@@ -129,7 +129,7 @@ class ReaderPair:
         return entry.id, entry.pixel_size_um, self.classes, hashes, detector
 
     def compare(
-        self, progress: Progress = no_progress, cache: dict[object, Any] | None = None
+        self, progress: Progress = no_progress, cache: MutableMapping[object, Any] | None = None
     ) -> ReaderComparison:
         """See `compare_readers`. Images that are in `cache` unchanged are not read again."""
         entries, images, notes = self.project.entries, [], []

@@ -49,7 +49,7 @@ def change_reader(project: ProjectFolder, reader_id: str, **values: str | bool) 
         others = tuple(each for each in readers if each.id != reader_id)
         if "name" in values:
             values["name"] = _checked(str(values["name"]), others)
-        readers = tuple(r if r in others else Reader(**dict(r) | values) for r in readers)
+        readers = tuple(r if r in others else r.model_copy(update=values) for r in readers)
         if not any(each.in_consensus for each in readers):
             raise HistoLensError("The consensus needs at least one reader.")
         return readers

@@ -12,6 +12,8 @@ from histolens.plugin.detection.export.measurements_panel import MeasurementsPan
 from histolens.plugin.detection.project.detect_all import DetectAll
 from histolens.plugin.detection.project.project_panel import ProjectPanel
 from histolens.plugin.detection.project.repair_bar import RepairBar
+from histolens.plugin.detection.readers.reader_bar import ReaderBar
+from histolens.plugin.detection.readers.readers_panel import ReadersPanel
 from histolens.plugin.detection.results.results_panel import ResultsPanel
 from histolens.plugin.detection.train.evaluation_panel import EvaluationPanel
 from histolens.plugin.detection.train.scale_question import ScaleQuestion
@@ -28,6 +30,7 @@ class DetectionWidget(Dock):
         self.project = ProjectPanel(session)
         self.training = TrainingPanel(session)
         self.evaluation = EvaluationPanel(session, self.training.features)
+        self.readers = ReadersPanel(session)
         self.results = ResultsPanel(session)
         self.measurements = MeasurementsPanel(session)
         self.exchange = ExchangePanel(session)
@@ -43,6 +46,7 @@ class DetectionWidget(Dock):
             "Train": column(self.training, self.evaluation),
             "Results": self.results,
             "Export": self.exporting,
+            "Readers": self.readers,
         }
         self.tabs = QTabBar()
         self.tabs.setDrawBase(False)
@@ -55,6 +59,8 @@ class DetectionWidget(Dock):
         self.scale_question = ScaleQuestion(session)
         self.scale_question.answered.connect(self.detect)
         self.layout().insertWidget(self.layout().indexOf(self.scroll_area), self.scale_question)
+        self.reader_bar = ReaderBar(session, self.tabs, list(self._pages).index("Readers"))
+        self.layout().insertWidget(self.layout().indexOf(self.scroll_area), self.reader_bar)
         self.layout().insertWidget(self.layout().indexOf(self.scroll_area), self.tabs)
         self.add(*self._pages.values())
         self.tabs.currentChanged.connect(self._show_page)

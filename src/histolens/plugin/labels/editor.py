@@ -36,6 +36,8 @@ class LabelsEditor(QObject):
     """The labels, or the image that they belong to, have changed in any way."""
     synced = Signal()
     """A save has ended, so the project's list may have changed."""
+    labels_replaced = Signal()
+    """The image stays, but now has the labels of another project or reader."""
     said = Signal(str)
     warned = Signal(str)
 
@@ -94,8 +96,7 @@ class LabelsEditor(QObject):
         """Sign later edits with this name."""
         self.annotator = name.strip() or login_name()
         remember("annotator", self.annotator)
-        if self.document is not None:
-            self.document.annotation.annotator = self.annotator
+        self._sign()
 
     def propose(
         self,
@@ -173,6 +174,8 @@ class LabelsEditor(QObject):
         if self._edit(lambda document: document.reopen(self._session.visible_window())):
             self.changed.emit()
             self.said.emit("Reopened. Until it is saved again, only your own strokes train here.")
+        elif (project := self._session.project.value) and project.is_consensus:
+            self.warned.emit("What a reader has finished is reopened in that reader's labels.")
         else:
             self.warned.emit("No reviewed area is in view.")
 
@@ -284,7 +287,7 @@ class LabelsEditor(QObject):
         if (slide := self._session.slide) is None or self.document is not None:
             return
         self.document = Document(slide, self._session.project.value, self._downsample_for(slide))
-        self.document.annotation.annotator = self.annotator
+        self._sign()
         # Only a new pixel size brings the same layer straight back.
         self.document.size_was_typed = self._session.source is last_source
         self._is_loading = True
@@ -295,6 +298,11 @@ class LabelsEditor(QObject):
         self._announce()
         # Later, since napari may be part-way through adding the image's own layer.
         call_soon(self._show_if_in_use)
+
+    def _sign(self) -> None:
+        if (document := self.document) is not None:
+            reader = document.project.reader if document.project else None
+            document.annotation.annotator = reader.name if reader else self.annotator
 
     def _show_if_in_use(self) -> None:
         if self._was_shown:
@@ -326,10 +334,12 @@ class LabelsEditor(QObject):
         document, project = self.document, self._session.project.value
         if document is not None and document.project is None:
             document.project, self._is_loading = project, True
+            self._sign()
             self.sync()
         elif document is not None:
             self._close_document()
             self._open_document()
+            self.labels_replaced.emit()
         self._announce()
 
     def _on_synced(self, document: Document, notices: list[str]) -> None:

@@ -13,6 +13,7 @@ from qtpy.QtGui import QColor
 
 from histolens.annotations.labels.classes import NOT_ROI, ClassList
 from histolens.annotations.labels.layer_values import (
+    DISPUTED,
     ERASER,
     WET,
     drawn_value,
@@ -44,13 +45,14 @@ def _style(classes: ClassList) -> tuple[DirectLabelColormap, dict[str, list[str]
         ERASER: ("Unmarked", "transparent"),
         int(State.NOT_ROI): (NOT_ROI, NOT_ROI_COLOUR),
         int(State.IGNORED): ("Ignored", _IGNORED_COLOUR),
+        DISPUTED: ("Disputed", "#ffe600"),
     }
     for number, each in enumerate(classes, 1):
         shown[drawn_value(number)] = each.name, each.colour
         shown[proposed_value(number)] = f"Proposed {each.name}", proposal_colour(each.colour)
     colours: dict[int | None, str] = {None: "transparent"}
     colours |= {value + wet: colour for value, (_, colour) in shown.items() for wet in (0, WET)}
-    names = [shown[value][0] for value in sorted(shown)]
+    names = [shown[value][0] if value in shown else "" for value in range(WET)]
     return DirectLabelColormap(color_dict=colours), {"label": names}
 
 

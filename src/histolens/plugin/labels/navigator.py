@@ -5,10 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtWidgets import QApplication, QInputDialog
 
 from histolens import rois
 from histolens.annotations import Project, is_project
 from histolens.annotations.project.entries import Entry, Position, Status
+from histolens.annotations.project.work_lists import CONSENSUS, FIRST_READER
 from histolens.annotations.study.listing import Listing
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
@@ -91,6 +93,11 @@ class Navigator(QObject):
             (project, position), session = result, self._session
             if leave_image and self.project is not None:
                 return
+            # The first reader's labels must not be shown to, or painted on by, another.
+            if project.readers and project.reader_id == FIRST_READER and not (leave_image or image):
+                if (chosen := _ask_who_reads(project)) is None:
+                    return
+                project, position = chosen, chosen.position()
             self.runner.cancel()
             session.project.value = project
             is_occupied = session.source is not None or session.opener.busy
@@ -235,8 +242,17 @@ class Navigator(QObject):
     def _on_project_changed(self) -> None:
         self._current_id = self._bookmarked = None
         self._prefetched = {}
-        remember("project", str(self.project.folder) if self.project else "")
+        remember("project", str(self.project.labels_folder) if self.project else "")
 
     def _on_camera_moved(self) -> None:
         if self.project is not None:
             self._camera_rest.start()
+
+
+def _ask_who_reads(project: Project) -> Project | None:
+    ids = {each.name: each.id for each in project.readers} | {"Consensus": CONSENSUS}
+    question = "This project has several readers. Whose labels do you want?"
+    name, accepted = QInputDialog.getItem(
+        QApplication.activeWindow(), "Who is reading?", question, list(ids), editable=False
+    )
+    return project.as_reader(ids[name]) if accepted else None

@@ -61,6 +61,7 @@ class Proposals(QObject):
         self._choice.adjusted.connect(self._adjust)
         self._editor.edited.connect(self._learn)
         session.image_changing.connect(self._forget)
+        self._editor.labels_replaced.connect(self._forget)
         session.image_changed.connect(self._resume)
 
     def detect(self, window: Window | None = None) -> None:

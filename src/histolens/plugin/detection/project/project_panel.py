@@ -18,6 +18,7 @@ from qtpy.QtWidgets import (
 from histolens.annotations import Project, is_project
 from histolens.annotations.project import importing, recovery
 from histolens.annotations.project.entries import Entry, Status
+from histolens.annotations.project.work_lists import split_reader
 from histolens.common.progress import Progress
 from histolens.common.wording import counted
 from histolens.plugin.controls.basic import (
@@ -41,6 +42,7 @@ from histolens.plugin.controls.menu_button import Choices, MenuButton
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.detection.project.detect_all import DetectAll, DetectAllButton
 from histolens.plugin.detection.project.list_filters import ListFilters
+from histolens.plugin.detection.project.new_reader import ask_for_reader
 from histolens.plugin.detection.project.project_list import THUMBNAIL, ProjectList
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.labels.navigator import Navigator
@@ -162,6 +164,11 @@ class ProjectPanel(QWidget):
                     "The selected images' labels return if you add the images again.",
                 ),
             ),
+            button(
+                "Add a reader…",
+                partial(ask_for_reader, self, self._session, self.status),
+                "A colleague keeps labels of their own, to be compared with yours.",
+            ),
         )
 
     def _selected(self) -> list[Entry]:
@@ -248,7 +255,8 @@ class ProjectPanel(QWidget):
     def _recovered_choices(self) -> Choices:
         return [
             (
-                spare.entry.name + (f" (for {spare.origin.name})" if spare.origin else ""),
+                spare.entry.name
+                + (f" (for {split_reader(spare.origin)[0].name})" if spare.origin else ""),
                 partial(self._recover, spare),
             )
             for spare in reversed(recovery.all_spares())

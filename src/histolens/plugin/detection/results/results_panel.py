@@ -121,7 +121,11 @@ class ResultsPanel(QWidget):
         def job(progress: Progress) -> Results:
             self._wait_for_saves(progress)
             return histolens.measure_project(
-                project, detect=detect, progress=progress, on_partial=show_part
+                project,
+                detect=detect,
+                consensus=not project.is_blind,
+                progress=progress,
+                on_partial=show_part,
             )
 
         self.runner.submit(job, self._show, interrupt=False)
@@ -233,7 +237,9 @@ class ResultsPanel(QWidget):
 
         def job(progress: Progress) -> Path:
             self._wait_for_saves(progress)
-            results = histolens.measure_project(project, progress=stage(progress, 0, 0.5))
+            results = histolens.measure_project(
+                project, consensus=not project.is_blind, progress=stage(progress, 0, 0.5)
+            )
             folder = new_folder(parent, safe_name(f"{results.name} results"))
             return batch.write_results(project, results, folder, stage(progress, 0.5, 1))
 

@@ -1,0 +1,1 @@
+"""The Readers tab: whose labels are shown, where readers differ, and settling that."""
