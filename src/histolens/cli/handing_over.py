@@ -98,7 +98,7 @@ def _inputs(
     slide, labels = open_image(options.image), None
     detector = load_detector(options.detector) if options.detector else None
     if options.rois and options.rois.is_dir():
-        project = annotations.Project.open(options.rois)
+        project = annotations.Project.open(options.rois).consensus()
         entry = project.find(fingerprint(options.image))
         if entry is None or (labels := project.annotation(entry)) is None:
             raise HistoLensError(f"{options.rois} has no labels for {slide.name}.")

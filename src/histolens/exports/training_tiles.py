@@ -87,7 +87,7 @@ def write_tiles(
         TILE_PIXEL_SIZE.check(pixel_size_um)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise HistoLensError(f"{target} is not an empty folder, and tiles must not be mixed.")
-    export = _TileExport(project, int(side), pixel_size_um, file_names)
+    export = _TileExport(project.consensus(), int(side), pixel_size_um, file_names)
     sources = export.plan(stage(progress, 0, 0.1))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
