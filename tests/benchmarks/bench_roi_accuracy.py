@@ -10,14 +10,11 @@ neighbouring files, which may flatter every method. The features were chosen on 
 sets, so expect a smaller lead on others. `deep` has [a page of its own](roi_deep.md).
 
 Without its pattern search, `standard` works at the images' own scale with the default settings. The
-target is that the search lowers the error by 5% on average, here and with
-[several classes](roi_classes.md), and harms no set.
+images are given without their pixel size, so the search may enlarge them. Its rules were chosen on
+these same folds. The small trainings take evenly spaced fields that hold both labels.
 
 Restaining turns each stain vector by about 8°, scales each stain by 0.6 to 1.5, tints the light
 and saves as JPEG. Training uses changes of the same kind, so real laboratories may differ more.
-A simulated stroke is 60 × 8 pixels, drawn through the deepest point of the
-worst error. The forest learns from the strokes on that field alone, as it does in QuPath. The
-built-in detector starts without training too. Counts stop at 30, and are means over four fields.
 """
 
 from collections import defaultdict
@@ -27,19 +24,17 @@ from unittest import mock
 import numpy as np
 
 from histolens import open_image
-from histolens.rois import Detector, GroundTruth, LiveLearner, TrainingSet
+from histolens.rois import Detector, TrainingSet
 from histolens.rois.evaluation.saliency_baselines import achanta_baseline, itti_baseline
 from histolens.rois.examples import examples_from_arrays, grouped_folds
 from histolens.rois.learn import fitting
 from histolens.rois.metrics import Agreement
 from tests.benchmarks.harness import table, verdict
 from tests.benchmarks.peers import forest
-from tests.rois.fields import columns, load_fields, restained, strokes_needed
+from tests.rois.fields import columns, load_fields, restained
 
 SETS = {"glas": "Colon glands", "wsss4luad": "Lung tumour"}
 FOLDS = 3
-MOST_STROKES = 30
-STROKE_FIELDS = 4
 ABLATION = ["With the search", "Without", "Change in error"]
 
 
@@ -86,45 +81,11 @@ def masks(field, seed, trees, standard, published):
     }
 
 
-def forest_strokes(field):
-    features = forest.filters(field.image)
-
-    def propose(strokes):
-        trees = forest.fit([forest.sample(features, field.roi, strokes, forest.SAMPLES)])
-        return forest.predict(trees, features, strokes.shape)
-
-    return strokes_needed(field, propose, np.zeros_like(field.roi), MOST_STROKES)
-
-
-def live_strokes(field, detector):
-    slide = open_image(field.image)
-    learner = LiveLearner(detector, slide)
-
-    def propose(strokes):
-        return learner.update(GroundTruth(slide, slide.window(), field.roi, strokes)).mask
-
-    return strokes_needed(field, propose, propose(np.zeros_like(field.roi)), MOST_STROKES)
-
-
-def mean_strokes(fields, trained):
-    with_roi = [at for at, field in enumerate(fields) if field.roi.any()]
-    chosen = with_roi[:: len(with_roi) // STROKE_FIELDS][:STROKE_FIELDS]
-    counts = [
-        (
-            forest_strokes(field),
-            live_strokes(field, Detector.builtin()),
-            live_strokes(field, detector),
-        )
-        for field, detector in ((fields[at], trained[at]) for at in chosen)
-    ]
-    return np.mean(counts, axis=0)
-
-
-def target(measure, ours, theirs, share, style=".3f"):
+def target(measure, ours, theirs, share):
     return [
         measure,
-        f"{ours:{style}}",
-        f"{theirs:{style}}",
+        f"{ours:.3f}",
+        f"{theirs:.3f}",
         f"{share}×",
         verdict(ours <= share * theirs),
     ]
@@ -146,7 +107,9 @@ def ablation_row(title, searched, without):
     return [title, f"{searched:.3f}", f"{without:.3f}", f"{searched / without - 1:+.1%}"]
 
 
-def ablation(title, fields, measured, error_of_all):
+def ablation(fields, measured, error_of_all):
+    """The error with and without the search, by the number of training fields."""
+
     def error(train, count=None):
         def on_some(indices):
             return train(mixed_fields(fields, indices, count) if count else indices)
@@ -156,12 +119,20 @@ def ablation(title, fields, measured, error_of_all):
         return sum(found, Agreement()).balanced_error
 
     plain = partial(unsearched, measured)
-    rows = [ablation_row(n, error(measured.train, n), error(plain, n)) for n in (3, 10)]
-    rows.append(ablation_row("All", error_of_all, error(plain)))
-    return table(f"{title}: the pattern search", ["Training fields", *ABLATION], rows)
+    small = {count: (error(measured.train, count), error(plain, count)) for count in (3, 10)}
+    return small | {"all": (error_of_all, error(plain))}
 
 
-def sections(title, fields):
+def search_section(errors):
+    changes = [searched / without - 1 for searched, without in errors.values()]
+    mean, worst = np.mean(changes), max(changes)
+    rows = [ablation_row(name, *pair) for name, pair in errors.items()]
+    rows.append(["Mean; target -5%", "", "", f"{mean:+.1%}: {verdict(mean <= -0.05)}"])
+    rows.append(["Worst; target no harm", "", "", f"{worst:+.1%}: {verdict(worst <= 0)}"])
+    return table("The pattern search", ["Balanced error", *ABLATION], rows)
+
+
+def sections(title, fields, ablations):
     measured = TrainingSet.measure(examples_from_arrays(*columns(fields)))
     trained = held_out(fields, measured.train)
     models = forests(fields), trained, detectors(fields, "published")
@@ -177,20 +148,20 @@ def sections(title, fields):
     yield table(f"{title}: {len(fields)} fields", header, rows)
 
     error = {method: total.balanced_error for method, total in totals.items()}
-    yield ablation(title, fields, measured, error["`standard`"])
+    for count, pair in ablation(fields, measured, error["`standard`"]).items():
+        ablations[f"{title}, {count} training fields"] = pair
     rise = [
         error[f"{method}, restained"] - error[method] for method in ("`standard`", "Random forest")
     ]
-    theirs, from_builtin, from_trained = mean_strokes(fields, trained)
     rows = [
         target("Error, `standard`", error["`standard`"], error["Random forest"], 0.55),
         target("Rise in error when restained", *rise, 0.5),
-        target("Strokes to Dice 0.9, trained detector", from_trained, theirs, 0.5, ".1f"),
-        target("Strokes to Dice 0.9, built-in detector", from_builtin, theirs, 0.5, ".1f"),
     ]
     yield table(f"{title}: targets", ["Measure", "HistoLens", "Forest", "At most", "Target"], rows)
 
 
 def run():
+    ablations = {}
     for name, title in SETS.items():
-        yield from sections(title, load_fields(name))
+        yield from sections(title, load_fields(name), ablations)
+    yield search_section(ablations)

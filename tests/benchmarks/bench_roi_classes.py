@@ -75,17 +75,20 @@ def five_classes(field):
 def speed():
     fields, large = [he_phantom((512, 512), seed) for seed in range(6)], he_phantom((2048, 2048))
     images, times = [field.image for field in fields], {"Training": [], "Detection": []}
+    scales = []
     for masks, classes in (
         ([field.roi for field in fields], ["ROI"]),
         (list(map(five_classes, fields)), list("abcde")),
     ):
         taken, detector = cpu_time(train_detector, images, masks, classes=classes)
+        scales.append(" and ".join(f"{1 / each.source.zoom:g}" for each in detector.networks))
         times["Training"].append(taken)
         times["Detection"].append(min(cpu_time(detector.detect, large.image)[0] for _ in range(3)))
     rows = [
         [job, f"{one:.2f}", f"{five:.2f}", f"{five / one:.2f}×", verdict(five <= MOST_TIME * one)]
         for job, (one, five) in times.items()
     ]
+    rows.append(["Scales that the search chose", *scales, "", ""])
     return table("Time", ["", "One class", "Five", "Ratio", f"At most {MOST_TIME}×"], rows)
 
 

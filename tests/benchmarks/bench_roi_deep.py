@@ -1,14 +1,14 @@
 """The deep detector, and small trainings.
 
 To keep the run short there is one split of each set of the [accuracy benchmark](roi_accuracy.md).
-It tests on the fields that were kept out while the working scale and the U-Net were developed:
-four GlaS patients, and the last third of the lung fields. With so few, the figures are rough. The
-U-Net's steps and its vote were raised once, after a first run on those GlaS patients. The
-small trainings take evenly spaced fields that hold both labels.
+It tests on four GlaS patients, and on the last third of the lung fields. With so few, the figures
+are rough. The U-Net was developed without those fields, but its steps and its vote were raised once
+after a first run on them, and they helped to choose the rules of the pattern search.
 
 The plain U-Net has the same layers and augmentation as that of `deep`. It works at half scale and
 trains for 600 steps of twelve crops, with no other network and no search. Times are CPU seconds,
-on a processor with bfloat16, and training excludes measuring the fields.
+on a processor with bfloat16, and training excludes measuring the fields. The time for 50 fields
+includes that, and is scaled from the number that trained. The target allows two cores.
 """
 
 from dataclasses import replace
@@ -60,11 +60,12 @@ def sections(title, fields, test):
     measuring, measured = cpu_time(
         TrainingSet.measure, examples_from_arrays(*columns(fields)), "deep"
     )
-    rows, error, speed = [], {}, {}
+    rows, error, speed, training = [], {}, {}, {}
     every = range(len(fields))
     for indices in mixed_fields(fields, every, 3), mixed_fields(fields, every, 10), every:
         for name, taken, detect in methods(measured, fields, indices):
             error[name], speed[name] = tested(detect, test)
+            training[name] = taken
             share = error[name] / error[FOREST]
             figures = f"{error[name]:.3f}", f"{share:.2f}", f"{taken:.0f}", f"{speed[name]:.2f}"
             rows.append([len(indices), name, *figures])
@@ -72,14 +73,16 @@ def sections(title, fields, test):
     yield table(f"{title}: tested on {len(test)} fields", header, rows) + (
         f"\n\nMeasuring the {len(fields)} training fields took {measuring:.0f} CPU seconds."
     )
+    fifty = (measuring + training[DEEP]) * 50 / len(fields)
     targets = [
         ("Error of `standard`, of the forest's", error[STANDARD] / error[FOREST], 0.55),
         ("Error of `deep`, of the forest's", error[DEEP] / error[FOREST], 0.42),
         ("Error of `deep`, of the plain U-Net's", error[DEEP] / error[PLAIN], 1),
         ("Detection time of `deep`, of `standard`'s", speed[DEEP] / speed[STANDARD], 2),
+        ("CPU minutes to train `deep` on 50 fields", fifty / 60, 5),
     ]
     rows = [[name, f"{value:.2f}", most, verdict(value <= most)] for name, value, most in targets]
-    yield table(f"{title}: targets", ["With all fields", "Ratio", "At most", "Target"], rows)
+    yield table(f"{title}: targets", ["With all fields", "Value", "At most", "Target"], rows)
 
 
 def run():

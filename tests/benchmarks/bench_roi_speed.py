@@ -71,7 +71,8 @@ def detection(field, detector, trees):
             (theirs,) = median_times(partial(entropy_and_regions, image), repeats=1)
             factor = 20 if targeted else None
             rows.append(row(f"`published`, {size}", published, "scikit-image", theirs, factor))
-    return table("Detection", HEADER, rows)
+    scales = " and ".join(f"{1 / each.source.zoom:g}" for each in detector.networks)
+    return table("Detection", HEADER, rows) + f"\n\nThe search gave `standard` the scales {scales}."
 
 
 def interaction(field, detector):

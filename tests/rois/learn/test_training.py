@@ -117,9 +117,9 @@ def test_the_search_enlarges_images_whose_detail_is_too_fine():
         return image, field.roi[2::5, 2::5]
 
     images, masks = zip(*map(shrunk, range(4)), strict=True)
-    (network,) = train_detector(images, masks).networks
-    assert network.source.zoom == 0.5
-    assert trained().networks[0].source.zoom == 1
+    detector = train_detector(images, masks)
+    assert [network.source.zoom for network in detector.networks] == [0.5, 1]
+    assert [network.source.zoom for network in trained().networks] == [1]
 
 
 def test_the_papers_maps_are_inputs_of_the_network():
@@ -216,6 +216,15 @@ def test_both_searches_lower_their_energy_on_real_fields():
     assert mezaris(detector, tuned, fields) < mezaris(detector, start, fields)
     assert villegas(detector, tuned, fields) < villegas(detector, equal_weights, fields)
     assert (np.diff(fractions) > -1e-9).all() and fractions[-1] <= 1
+
+
+@needs_data
+@pytest.mark.parametrize("first", [0, 3])
+def test_three_patients_do_not_mislead_the_search(first):
+    fields = list({field.group: field for field in load_fields("glas", 2)}.values())[first:][:3]
+    detector = train(fields)
+    untuned = villegas(detector, DetectionSettings(), fields)
+    assert villegas(detector, detector.settings, fields) <= 1.1 * untuned
 
 
 @needs_data

@@ -261,8 +261,10 @@ def _detection(detector: Detector) -> Iterator[str]:
     origin = "trained on annotated images" if detector.is_trained else "the built-in one"
     size = f" of {detector.pixel_size_um:.3g} µm per pixel" if detector.pixel_size_um else ""
     yield f"The detector ({detector.identity}) was {origin}{size}."
-    if detector.networks and (zoom := detector.networks[0].source.zoom) != 1:
-        yield f"A pattern search on held-out images chose to work at {1 / zoom:g} times their size."
+    sizes = [1 / each.source.zoom for each in detector.networks if each.source.kind != "tokens"]
+    if len(sizes) > 1:
+        listed = " and ".join(f"{size:g}" for size in sizes)
+        yield f"A pattern search on held-out images chose to work at scales of {listed}."
     settings = detector.settings
     used = {"threshold", "region_size", "smoothing"}
     used |= {"region_weight", "region_scale", "region_blur"} if settings.region_weight else set()

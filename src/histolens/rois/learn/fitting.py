@@ -84,7 +84,7 @@ def fit_learned(
     )
     unet = None
     if plan.keeps_pictures:
-        # At twice the working scale it costs about as much as the standard features.
+        # At half the finest working scale it costs about as much as the standard features.
         zoom = round(2 * networks[0].source.zoom)
         unet = _fine_tune(images, folds, zoom, stage(progress, 0.1, 0.97))
     report = search_reporter(stage(progress, 0.97 if unet else 0.8, 1), on_energy)

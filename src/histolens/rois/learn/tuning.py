@@ -1,6 +1,6 @@
 """The pattern searches, whose ground truth is the labels.
 
-The published detector gets the paper's two. With a learned map, one sets the working scale and the
+The published detector gets the paper's two. With a learned map, one sets the working scales and the
 mix of the networks, and another how their map becomes ROIs.
 """
 
@@ -12,6 +12,7 @@ from operator import getitem
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.special import stdtrit
 
 from histolens.common.parameter import Parameter
 from histolens.rois.attention.search import pattern_search
@@ -36,8 +37,8 @@ SCALE_STAGE, DECISION_STAGE = "Scale and mix (error, %)", "Thresholds and sizes 
 MAX_EVALUATIONS = {REGIONS_STAGE: 24, WEIGHTS_STAGE: 60, SCALE_STAGE: 16, DECISION_STAGE: 50}
 
 _MAX_REGION_CELLS, _MAX_CELLS = 150_000, 1_000_000
-_FINE_SCALE_PRICE = 0.02
-"""Enlarging makes detection slower, so it must also lower the error by this share."""
+_SCALE_PRICE = 0.4
+"""A further scale makes detection slower, so it must also lower the error by this many points."""
 
 
 class _Axis(NamedTuple):
@@ -101,34 +102,37 @@ def tune_votes(
 ) -> tuple[float, ...]:
     """How much the network of each source counts. Those with no vote need not run.
 
-    The first axis is the working scale: of the standard features, only those at that scale vote.
-    The others are the votes of a pretrained model's tokens, which start at 1 / zoom.
+    The standard features always vote at the detector's own scale, and each other scale joins them
+    or not. The other axes are the votes of a pretrained model's tokens, which start at 1 / zoom.
     """
-    zooms = [source.zoom for source in sources if source.kind != "tokens"]
-    start = [zooms.index(1), *(1 / source.zoom for source in sources[len(zooms) :])]
+    zooms = np.array([source.zoom for source in sources])
+    is_scale = np.array([source.kind != "tokens" for source in sources])
+    # With few patients, the single best scale is often so by chance. A mix is seldom worse.
+    is_own = is_scale & (zooms == 1)
+    start = np.where(is_scale, is_own, 1 / zooms)
 
-    def votes_at(point: Sequence[float] | np.ndarray) -> tuple[float, ...]:
-        return *(0.5 * (at == int(point[0])) for at in range(len(zooms))), *map(float, point[1:])
+    def votes_at(point: np.ndarray) -> tuple[float, ...]:
+        return tuple(np.where(is_scale, 0.5 * point / point[is_scale].sum(), point).tolist())
 
     if len(sources) < 2 or not can_tune(crops):
         return votes_at(start)
     some = [replace(crop, unet_logits=None) for crop in _within(crops, _MAX_CELLS)]
-    error = CautiousError([crop.mixed(votes_at(start)) for crop in some], DetectionSettings(), 1)
+    settings = DetectionSettings()
+    error = CautiousError([crop.mixed(votes_at(start)) for crop in some], settings, 0.7)
 
     def energy(point: np.ndarray) -> float:
         # The model that the user asked for is never left out.
-        if len(point) > 1 and not point[1:].any():
+        if not is_scale.all() and not point[~is_scale].any():
             return math.inf
-        found = error([crop.mixed(votes_at(point)) for crop in some], DetectionSettings())
-        return found * (1 + _FINE_SCALE_PRICE * (zooms[int(point[0])] < 1))
+        found = error([crop.mixed(votes_at(point)) for crop in some], settings)
+        return found + _SCALE_PRICE * (point[is_scale].sum() - 1)
 
-    tokens = len(start) - 1
     best = pattern_search(
         energy,
         start,
-        [1, *[0.5] * tokens],
-        0,
-        [len(zooms) - 1, *[1] * tokens],
+        np.where(is_scale, 1, 0.5),
+        is_own,
+        1,
         refinements=0,
         max_evaluations=MAX_EVALUATIONS[SCALE_STAGE],
         on_energy=lambda lowest: on_energy(SCALE_STAGE, lowest),
@@ -149,7 +153,7 @@ def tune_decision(crops: Sequence[ValidationCrop], on_energy: OnEnergy) -> Detec
         start = start.changed(class_thresholds=dict.fromkeys(classes, 0.5))
         axes += [_Axis(("class_thresholds", name), CLASS_THRESHOLD, 0.2) for name in classes]
     # For one class, balanced training has already put the best threshold near the default.
-    error = CautiousError(some, start, 2 if len(classes) == 1 else 1)
+    error = CautiousError(some, start, 0.975 if len(classes) == 1 else 0.85)
     return _search(DECISION_STAGE, lambda at: error(some, at), start, axes, 1, on_energy)
 
 
@@ -159,21 +163,21 @@ def can_tune(crops: Sequence[ValidationCrop]) -> bool:
 
 
 class CautiousError:
-    """The error in percent, plus `caution` standard errors of its change from a start.
+    """The error in percent, raised to a one-sided confidence bound on its change from a start.
 
     A gain that rests on a few patients will not hold for the next one. For one class the error is
     the balanced error, and for several it is one minus their mean Dice.
     """
 
     def __init__(
-        self, crops: Sequence[ValidationCrop], start: DetectionSettings, caution: float
+        self, crops: Sequence[ValidationCrop], start: DetectionSettings, confidence: float
     ) -> None:
-        self._caution = caution
         keys = [crop.example.patient_key for crop in crops]
         self._patients = np.unique(keys, return_inverse=True)[1]
         if len(set(keys)) < MIN_GROUPS:
             self._patients = np.arange(len(crops))
         self._start = self._errors(crops, start)[1:]
+        self._caution = float(stdtrit(len(self._start) - 1, confidence))
 
     def __call__(self, crops: Sequence[ValidationCrop], settings: DetectionSettings) -> float:
         """For the same crops, perhaps with other maps."""
