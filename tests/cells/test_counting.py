@@ -196,3 +196,9 @@ def test_the_built_in_proposal_does_not_prefer_positive_nuclei(dab):
     brown, blue = np.where(top, *masks), np.where(~top, *masks)
     assert blue[phantom.roi].mean() > 0.8 and blue[~phantom.roi].mean() < 0.3
     assert brown.mean() == pytest.approx(blue.mean(), abs=0.08)
+
+
+@needs_data
+def test_dust_on_the_glass_gives_no_index():
+    cells = hl.detect_cells(DATA / "fields" / "background_only.png")
+    assert len(cells) <= 2 and not cells.is_scored and "may be dust" in cells.notes[0]

@@ -234,3 +234,13 @@ def test_tissue_tiles_keep_all_of_a_field_without_glass():
         )
         == 16
     )
+
+
+@needs_data
+def test_pen_is_ink_where_it_thins_out_and_where_it_draws_small_rings():
+    assert map_tissue(DATA / "fields" / "he_pen_green.png").ink[:200].mean() > 0.99
+    slide = open_image(DATA / "fields" / "he_slide_thumbnail_three_pens.png")
+    middle = np.s_[150:420, 100:430]
+    red = slide.read()[*middle, 0]
+    ink = map_tissue(slide).ink[middle]
+    assert ink[red < 120].mean() > 0.97 and ink[red > 170].mean() < 0.3

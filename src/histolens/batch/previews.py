@@ -8,8 +8,6 @@ from histolens.batch.outputs.record import Colour
 from histolens.slides import Slide, TileOperation
 from histolens.tissue import Kind, map_tissue
 
-_LITTLE_MM2, _LITTLE_FRACTION = 0.05, 0.02
-"""Tissue is little if it is below both: a small tile may be full, and a slide nearly empty."""
 _LONGEST_SIDE = 280
 _GAP = 4
 _OUTLINE = (0, 255, 170)
@@ -24,10 +22,7 @@ class Thumbnail:
         found = map_tissue(slide)
         self._tissue = found.labels_in(self._window) == Kind.TISSUE
         self.tissue_fraction = min(found.area_px / slide.window().size, 1)
-        self.has_tissue = (
-            map_tissue(slide).likely_area_mm2 >= _LITTLE_MM2
-            or self.tissue_fraction >= _LITTLE_FRACTION
-        )
+        self.has_tissue = not found.is_little
 
     def after(self, operation: TileOperation) -> np.ndarray:
         """The thumbnail as `operation` leaves it."""

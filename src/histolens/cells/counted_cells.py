@@ -97,12 +97,15 @@ class Cells:
         """What the user should know about these cells."""
         if self.is_stale:
             return (f"These cells were found at {self.pixel_size_um:.2g} µm a pixel. Count again.",)
-        if self.slide.pixel_size_um:
-            return ()
-        return (
-            f"The pixel size is unknown, and was estimated from the nuclei as "
-            f"{self.pixel_size_um:.2g} µm. Give the true one to get cells per mm².",
-        )
+        notes = []
+        if len(self) and map_tissue(self.slide).is_little:
+            notes.append("There is little or no tissue, so these cells may be dust.")
+        if not self.slide.pixel_size_um:
+            notes.append(
+                f"The pixel size is unknown, and was estimated from the nuclei as "
+                f"{self.pixel_size_um:.2g} µm. Give the true one to get cells per mm²."
+            )
+        return tuple(notes)
 
     @cached_property
     def amounts(self) -> np.ndarray:

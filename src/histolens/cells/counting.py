@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 
 from histolens.cells.counted_area import CountedArea, window_of
@@ -18,6 +19,7 @@ from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.threads import thread_map
 from histolens.slides import ImageLike, Slide, Window, open_image
 from histolens.stains import StainSet, StainSettings, recognise_staining
+from histolens.stains.sets import H_E
 from histolens.stains.stain_parameters import AUTOMATIC
 from histolens.tissue import map_tissue
 from histolens.tissue.artefacts import NOT_CLEAN, find_artefacts
@@ -81,8 +83,9 @@ def stains_of(slide: Slide, stains: StainSet | str, nuclei: Nuclei) -> StainSet:
     settings = StainSettings.of(stains=stains)
     if settings.stains != AUTOMATIC:
         return settings.stain_set
-    staining = recognise_staining(slide)
-    return settings.recognised(staining).stain_set if staining else likely_stains(nuclei)
+    if staining := recognise_staining(slide):
+        return settings.recognised(staining).stain_set
+    return H_E if map_tissue(slide).is_little else likely_stains(nuclei)
 
 
 def _detected(slide: Slide, area: CountedArea, size: float, progress: Progress) -> Nuclei:
@@ -94,12 +97,14 @@ def _detected(slide: Slide, area: CountedArea, size: float, progress: Progress) 
     tissue, whole = map_tissue(slide), slide.window(NETWORK_PIXEL_UM / size)
     if tissue.is_photograph:
         raise HistoLensError(NOT_A_SECTION)
+    # Dust on the glass looks like small nuclei.
+    on_section = cv2.dilate(tissue.section.view(np.uint8), None).view(bool)
 
     def find(tile: Window) -> Nuclei:
         padded = tile.padded(_HALO).clipped(whole)
         rgb = under_white(slide, padded)
         found = _centred_in(tile, nuclei_of_labels(split_nuclei(*nucleus_maps(rgb)), padded))
-        kept = area.holds(found.centres)
+        kept = area.holds(found.centres) & on_section[cells_of(tissue.cells, found.centres)]
         if (hidden := find_artefacts(slide).covered(tile, NOT_CLEAN)) is not None:
             kept &= ~hidden[cells_of(tile, found.centres)]
         return with_colours(found[kept], rgb, padded)

@@ -31,7 +31,7 @@ NOT_CLEAN = (*NOT_STAIN, Kind.FOLD)
 
 OVERVIEW_SIDE = 1024
 _MAX_CELLS = 512
-_HINT, _HINT_CELLS, _WIDE_INK = 0.3, 40, 0.05
+_HINT, _HINT_CELLS, _WIDE_INK, _WASH = 0.3, 40, 0.05, 0.3
 _SMALL_SIDE = 640
 _BLOCK = 2048
 _DIM_LEVEL = 170
@@ -133,6 +133,8 @@ def _find(slide: Slide) -> Artefacts:
     side, (kinds, gain, white, hint) = coarse, _look(slide.name, rgb, coarse, is_overview)
     if fine < coarse and hint > _HINT_CELLS and (is_small or np.mean(kinds > 0) < _WIDE_INK):
         closer = _look(slide.name, rgb, fine, is_overview)
+        if np.mean(inked := kinds == Kind.INK) > _WASH:  # Too wide to be seen whole on fine cells.
+            closer[0][cv2.resize(inked.view(np.uint8), closer[0].shape[::-1]) > 0] = Kind.INK
         if is_small or np.mean(closer[0] == Kind.INK) > np.mean(kinds > 0):
             side, (kinds, gain, white, _) = fine, closer
     scale = window.downsample

@@ -9,8 +9,9 @@ import math
 import cv2
 import numpy as np
 
-from histolens.tissue.density import PURE_WHITE, optical_density
+from histolens.tissue.density import PURE_WHITE, optical_density, total_density
 from histolens.tissue.folds import LIKELY, SLENDER, network_folds, traced_folds
+from histolens.tissue.unscanned import disc
 
 _SURE = 0.78
 _LEAST_CELLS = 100
@@ -18,6 +19,9 @@ _LONG = 0.2
 """A line spans this share of the image."""
 _LEVELS_A_BIN = 20
 _DENSE_TISSUE = 1.3
+_COLOURS = np.vstack([np.eye(3), (-1.5, 0.5, 1)])
+"""The three densities, and redness: red pen is no denser than tissue."""
+_EXCESS = 0.22
 
 
 def ink_and_folds(
@@ -70,9 +74,7 @@ def _from_network(
     if sizes[is_ink].sum() < _LEAST_CELLS:
         return np.zeros(ink.shape, bool), folded
     # A line goes on in its own colour, and fades out in a green or blue that no tissue has.
-    found, alike = is_ink[areas], (foreign > 0.6) | (red - green > 0.15 * depth + 0.01)
-    joined = cv2.connectedComponents((found | alike).view(np.uint8))[1]
-    found = np.isin(joined, np.unique(joined[found]))
+    found = _joined_to(is_ink[areas], (foreign > 0.6) | (red - green > 0.15 * depth + 0.01))
     found = cv2.morphologyEx(found.view(np.uint8), cv2.MORPH_CLOSE, None, iterations=3) > 0
     if is_overview:
         # On a slide that has pen, what is black, green or blue is pen too.
@@ -80,6 +82,7 @@ def _from_network(
         is_cold = (depth > 0.5) & (red - green > 0.12 * depth)
         found |= foreign > 0.45
         found |= cv2.morphologyEx((is_black | is_cold).view(np.uint8), cv2.MORPH_OPEN, None) > 0
+        found = _joined_to(found, _foreign_lines(density, found))
     return _with_rim(found & ~folded), folded
 
 
@@ -87,6 +90,23 @@ def _chance_of_each_colour(rgb: np.ndarray, ink: np.ndarray) -> np.ndarray:
     """For each cell, the mean probability of ink over all cells of about its colour."""
     bins = (rgb // _LEVELS_A_BIN).astype(np.intp) @ (256, 16, 1)
     return (np.bincount(bins.ravel(), ink.ravel()) / np.maximum(np.bincount(bins.ravel()), 1))[bins]
+
+
+def _joined_to(found: np.ndarray, alike: np.ndarray) -> np.ndarray:
+    joined = cv2.connectedComponents((found | alike).view(np.uint8))[1]
+    return np.isin(joined, np.unique(joined[found]))
+
+
+def _foreign_lines(density: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """What is as narrow as a pen, and has much more of some colour than the tissue has."""
+    colours = cv2.transform(density, _COLOURS)
+    rest = colours[~found & (total_density(density) > 0.2)]
+    if len(rest) < _LEAST_CELLS:
+        return np.zeros(found.shape, bool)
+    excess = (colours - np.percentile(rest, 60, axis=0).astype(np.float32)).max(2)
+    width = np.ones((max(found.shape) // 12 | 1,) * 2, np.uint8)
+    narrow = cv2.morphologyEx(np.maximum(excess, 0), cv2.MORPH_TOPHAT, width) > _EXCESS
+    return cv2.morphologyEx(narrow.view(np.uint8), cv2.MORPH_OPEN, disc(3)) > 0
 
 
 def _with_rim(mask: np.ndarray) -> np.ndarray:

@@ -26,6 +26,8 @@ _FAINT_TINT = 0.022
 """Fat at low power is hardly darker than glass, but its channels differ by this density."""
 _MEMBRANE_BREAK = 7
 _SPECK_CELLS = 12
+_LITTLE_MM2, _LITTLE_FRACTION = 0.05, 0.02
+"""Tissue is little if it is below both: a small tile may be full, and a slide nearly empty."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +91,12 @@ class TissueMap:
     def likely_area_mm2(self) -> float:
         """`area_mm2`, taking an unknown pixel size to be that of 20×."""
         return self.area_px * ((self.pixel_size_um or _USUAL_PIXEL_UM) / 1000) ** 2
+
+    @property
+    def is_little(self) -> bool:
+        """Whether there is so little tissue that it may be dust."""
+        share = self.area_px / self.window.at(1).size
+        return self.likely_area_mm2 < _LITTLE_MM2 and share < _LITTLE_FRACTION
 
     def labels_in(self, window: Window) -> np.ndarray:
         """`labels` on any other grid."""
