@@ -60,6 +60,13 @@ def test_a_reduced_slide_is_named_so_and_its_measurements_say_so(tmp_path, capsy
     assert "has no labels for Reduced.tif" in capsys.readouterr().err
 
 
+def test_a_reduced_slide_that_gains_nothing_says_so(capsys):
+    Image.open("field.png").save("small.jpg", quality=50)
+    for name, is_smaller in (("field.png", False), ("small.jpg", True)):
+        assert run(f"reduce {name} --rois rois.geojson --out a.tif") == 0
+        assert ("original file is smaller" in capsys.readouterr().out) == is_smaller
+
+
 def test_tiles(tmp_path, capsys):
     assert run("tiles study --out tiles --pixel-size 2 --side 100") == 0
     said = capsys.readouterr()

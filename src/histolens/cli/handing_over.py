@@ -19,6 +19,7 @@ from histolens.common.progress import Progress, stage
 from histolens.common.wording import counted, listed
 from histolens.slides import Slide, Window, fingerprint, open_image, write_image
 from histolens.slides.reduction_parameters import reduced_path
+from histolens.slides.writers.reduction import size_report
 
 
 def figure(options: Namespace) -> int:
@@ -70,7 +71,7 @@ def reduce(options: Namespace) -> int:
     _warn(slide.notes)
     if found:
         _warn([*found.warnings, "The ROIs are a detector's proposal. Look before you send it."])
-    print(f"Saved {path}: {path.stat().st_size / 1e6:,.1f} MB.")
+    print(f"Saved {path}: {size_report(path, slide)}")
     return 0
 
 

@@ -27,7 +27,7 @@ from histolens.slides import Window
 
 _FONTS = ("Arial", "Helvetica", "Liberation Sans", "DejaVu Sans")
 _TEXT_PT = 8
-_OUTLINE_PT, _EDGE_PT = 0.7, 0.25
+_OUTLINE_PT, _EDGE_PT = 0.8, 0.3
 _TINT = 0.2
 _SAME_DETAIL = 0.05
 _SWATCH_MM, _RAMP_MM, _SPACE_MM = 4, 16, 1.2
@@ -167,8 +167,8 @@ class _Sheet:
 
     def _outlines(self, to_panel: Any, box: Any) -> None:
         # Thinner on a small panel and on an overview, where they would hide the tissue.
-        room = min(self._layout.panel_shape[1] / self._mm / 100, 2 / self._layout.downsample)
-        thickness = min(1, max(0.6, room))
+        room = min(self._layout.panel_shape[1] / self._mm / 80, 2 / self._layout.downsample)
+        thickness = min(1, max(0.55, room))
         for _, colour, rings in self._content.outlines:
             parts = (Curve(to_panel.transform(ring), closed=True) for ring in rings)
             curve = Curve.make_compound_path(*parts)

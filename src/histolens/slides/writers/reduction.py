@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -27,6 +28,7 @@ _LOW_QUALITY = 40
 _PLAIN_LEVELS = 12
 """A tile is bare glass if no block's mean is further than this from the tile's colour."""
 _STRIP = 2048
+_IN_SEVERAL_FILES = (".dcm", ".mrxs", ".vms", ".vmu")
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,17 @@ class Reduction:
         # A tile has one quality. What the low one has rounded to 0 costs nothing at the high one.
         mixed = np.where(kept[..., None], tile, simplejpeg.decode_jpeg(rough))
         return encode_tile(mixed, quality, compact=True)
+
+
+def size_report(path: Path, slide: Slide) -> str:
+    """How large the reduced slide at `path` is, and whether that gains anything."""
+    size = original = path.stat().st_size / 1e6
+    if slide.path and slide.path.suffix.lower() not in _IN_SEVERAL_FILES and slide.path.is_file():
+        original = slide.path.stat().st_size / 1e6
+    larger = (
+        f" The original file is smaller, at {original:,.1f} MB, but may show the slide's label."
+    )
+    return f"{size:,.1f} MB.{larger * (original < size)}"
 
 
 def _spans(first: int, last: int, ratio: float, start: int, stop: int) -> tuple[Any, Any]:

@@ -10,6 +10,7 @@ from histolens.plugin.detection.export.export_form import NO_ROIS, ExportForm
 from histolens.plugin.session import Session
 from histolens.slides import write_image
 from histolens.slides.reduction_parameters import MARGIN, reduced_path
+from histolens.slides.writers.reduction import size_report
 
 _ABOUT = (
     "A copy with full quality in the ROIs as you have corrected them, and blurred elsewhere. "
@@ -42,6 +43,6 @@ class ReductionForm(ExportForm):
 
         def write(progress: Progress) -> tuple[Path, str]:
             write_image(path, slide, keep=labels, margin_um=margin, progress=progress)
-            return path.parent, f"Saved {path.name}: {path.stat().st_size / 1e6:,.1f} MB."
+            return path.parent, f"Saved {path.name}: {size_report(path, slide)}"
 
         self._submit(write)
