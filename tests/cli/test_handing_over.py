@@ -31,8 +31,11 @@ def test_a_figure_is_the_same_from_a_project_a_mask_or_geojson(tmp_path, capsys)
     for source in ("study", "field_mask.png", "rois.geojson"):
         assert run(f"figure field.png --rois {source} --roi 2 --width 50.8 --out a.png") == 0
         pictures.append(np.asarray(Image.open("a.png")))
-    hl.write_figure("b.png", "field.png", MASK, window=hl.Window(0, 344, 256, 600), width_mm=50.8)
-    assert all(np.array_equal(each, Image.open("b.png")) for each in pictures)
+    for rois in (MASK, hl.read_annotations("rois.geojson")):
+        hl.write_figure(
+            "b.png", "field.png", rois, window=hl.Window(0, 344, 256, 600), width_mm=50.8
+        )
+        assert all(np.array_equal(each, Image.open("b.png")) for each in pictures)
     assert "at 300 dpi (600 ×" in capsys.readouterr().out
     assert run("figure field.png --rois study --roi 3 --out c.png") == 1
     assert "field.png has 2 ROIs" in capsys.readouterr().err

@@ -187,6 +187,14 @@ def test_a_figure_of_a_reduced_slide_says_so(tmp_path, drawn):
     assert "reduced" in drawn.content.remark and saved.shape[0] > drawn.content.layout.shape[0]
 
 
+def test_a_letter_that_no_font_has_is_reported(tmp_path, caplog):
+    mask = np.eye(600, 1000, dtype=np.uint8)
+    saved = hl.write_figure(
+        tmp_path / "a.png", blank(), mask, classes=["Ö \U000e0200"], width_mm=85
+    )
+    assert "No installed font has “\U000e0200”" in saved.notes[0] and not caplog.records
+
+
 def test_refusals_name_the_cause_and_leave_no_file(tmp_path):
     image = he_phantom((192, 256)).image
     part = hl.Detector.builtin().detect(image, hl.Window(0, 0, 64, 64))

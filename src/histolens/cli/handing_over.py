@@ -8,15 +8,13 @@ from pathlib import Path
 from histolens import annotations, exports, rois
 from histolens.annotations import Annotation
 from histolens.annotations.exchange.annotation_files import MASK_SUFFIXES
-from histolens.annotations.exchange.hand_edits import with_outlines
 from histolens.annotations.exchange.mask_files import check_mask_size
-from histolens.annotations.exchange.outlines import hex_colours
-from histolens.annotations.study.basis import label_downsample
 from histolens.cli.cohorts import check_out_folder, load_detector
 from histolens.cli.terminal import shown_progress
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, stage
 from histolens.common.wording import counted, listed
+from histolens.exports.imported_rois import labels_from
 from histolens.slides import Slide, Window, fingerprint, open_image, write_image
 from histolens.slides.reduction_parameters import reduced_path
 from histolens.slides.writers.reduction import size_report
@@ -116,13 +114,9 @@ def _imported(path: Path, slide: Slide, progress: Progress) -> Annotation:
     if outlines.shape and path.suffix.lower() in MASK_SUFFIXES:
         check_mask_size(path, outlines.shape, slide.shape)
     outlines = outlines.on(slide)
-    if not (names := outlines.roi_classes):
-        raise HistoLensError(f"{path.name} has no ROIs.")
-    others = [name for name in outlines.classes if name not in names]
+    others = [name for name in outlines.classes if name not in outlines.roi_classes]
     _warn([*outlines.notes, *[f"Not taken as ROIs: {listed(others)}."] * bool(others)])
-    classes = annotations.ClassList.of(hex_colours({n: outlines.colours[n] for n in names}))
-    blank = Annotation(slide.shape, label_downsample(slide, None), classes)
-    return with_outlines(blank, outlines, names, path.name, progress)
+    return labels_from(outlines, slide, progress)
 
 
 def _warn(notes: Iterable[str]) -> None:

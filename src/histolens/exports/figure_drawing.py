@@ -91,7 +91,9 @@ def _font_with(letter: str) -> str | None:
 @cache
 def _installed_fonts() -> list[str]:
     """Those that journals ask for come first."""
-    names = {font.name for font in font_manager.fontManager.ttflist}
+    fonts = font_manager.fontManager.ttflist
+    names = {font.name for font in fonts if (font.weight, font.style) == (400, "normal")}
+    # matplotlib's own fonts of last resort and for TeX show placeholders or the wrong letters.
     others = sorted(name for name in names - {*_FONTS} if not name.startswith(("Last", "cm")))
     return [name for name in _FONTS if name in names] + others
 

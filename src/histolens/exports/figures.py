@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from histolens.annotations.exchange.outlines import Outlines
 from histolens.annotations.exchange.roi_grid import Rois
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike, write_bytes
@@ -13,6 +14,7 @@ from histolens.exports.export_parameters import DPI, FIGURE_SUFFIXES, PANELS, WI
 from histolens.exports.figure_drawing import FigureContent, encode_figure, missing_letters
 from histolens.exports.figure_layout import MM_PER_INCH, FigureLayout, scale_bar_for
 from histolens.exports.figure_panels import PanelSources, class_outlines, window_for
+from histolens.exports.imported_rois import labels_from
 from histolens.rois import Detection, Detector
 from histolens.slides import ImageLike, Slide, Window, open_image
 from histolens.slides.writers.writing import check_not_original
@@ -60,10 +62,11 @@ def write_figure(
 ) -> SavedFigure:
     """Write `window` (default: all) of an image as a PNG, TIFF or PDF that is `width_mm` wide.
 
-    `rois` are outlined on the first panel: a `Detection`, an `Annotation`, or a (rows, columns)
-    mask in which k is `classes[k - 1]`. `panels` are any of "original", "stains", "normalized"
-    and "saliency". `stains` is fitted if it is not given, and `reference` and `strength` are as in
-    `normalize`. `saliency` is by default that of `rois`, or else of the built-in detector.
+    `rois` are outlined on the first panel: a `Detection`, an `Annotation`, `Outlines`, or a
+    (rows, columns) mask in which k is `classes[k - 1]`. `panels` are any of "original", "stains",
+    "normalized" and "saliency". `stains` is fitted if it is not given, and `reference` and
+    `strength` are as in `normalize`.
+    `saliency` is by default that of `rois`, or else of the built-in detector.
     Without `dpi`, it is from 300 to 1200, as needed to hold each pixel. The scale bar counts
     pixels if their size is unknown.
 
@@ -113,6 +116,8 @@ def write_figure(
 
 
 def _checked_rois(rois: Any, classes: Sequence[str] | None, slide: Slide) -> Rois | None:
+    if isinstance(rois, Outlines):
+        rois = labels_from(rois.on(slide), slide)
     grid = None if rois is None else Rois.of(rois, classes)
     if grid and tuple(grid.shape) != slide.shape:
         raise HistoLensError(
