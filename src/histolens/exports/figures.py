@@ -7,6 +7,7 @@ from typing import Any
 
 from histolens.annotations.exchange.outlines import Outlines
 from histolens.annotations.exchange.roi_grid import Rois
+from histolens.annotations.labels.annotation import Annotation
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike, write_bytes
 from histolens.common.progress import Progress, no_progress, stage
@@ -21,6 +22,7 @@ from histolens.slides.writers.writing import check_not_original
 from histolens.stains import StainModel
 
 _PAGE_MM = 250
+_DISPUTED = "What the readers still dispute is not outlined."
 _REDUCED = "From a reduced slide."
 
 
@@ -93,7 +95,7 @@ def write_figure(
 
     progress(0, "Drawing the figure")
     saliency = saliency or (rois if isinstance(rois, Detection) else None)
-    notes: list[str] = []
+    notes = [_DISPUTED] if isinstance(rois, Annotation) and rois.has_disputes else []
     sources = PanelSources(slide, area, stains, reference, strength, saliency, notes)
     chosen = list(sources.panels(kinds))
     layout = FigureLayout.of(area, len(chosen), width_mm, dpi)

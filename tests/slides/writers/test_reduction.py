@@ -107,6 +107,19 @@ def test_it_and_its_copies_say_so_when_opened(tmp_path, field, suffix):
     assert small.stat().st_size < whole.stat().st_size
 
 
+def test_what_readers_dispute_keeps_its_quality(tmp_path, field):
+    image, labels = field[:200, :300], hl.Annotation((200, 300))
+
+    def dispute(cells, _):
+        cells.states[40:80, 40:80] = State.DISPUTED
+
+    tile = labels.snapshot.rewritten_tile((0, 0), labels.snapshot.window_of((0, 0)), dispute)
+    labels.snapshot = labels.snapshot.with_tiles({(0, 0): tile})
+    hl.write_image(tmp_path / "a.tif", image, keep=labels, margin_um=0)
+    same = (hl.open_image(tmp_path / "a.tif").read() == image).all(axis=2)
+    assert same[40:80, 40:80].all() and same[100:].mean() < 0.5
+
+
 def test_a_reduced_ome_pyramid_says_so(tmp_path, scan, rois):
     hl.write_image(tmp_path / "a.ome.tif", scan, keep=rois)
     again = hl.open_image(tmp_path / "a.ome.tif")

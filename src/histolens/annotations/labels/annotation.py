@@ -196,6 +196,10 @@ class Annotation:
         """Which cells are shown with any class: drawn, accepted or proposed."""
         return self.labels(window) > 0
 
+    def roi_or_disputed(self, window: Window | None = None) -> np.ndarray:
+        """Which cells any reader may want a second opinion on."""
+        return self.roi(window) | (self.states(window) == State.DISPUTED)
+
     def proposed_class(self) -> int | None:
         """The id of the proposal's class, if a sample of it has only one."""
         now = self.copy()

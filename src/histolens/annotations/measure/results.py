@@ -165,7 +165,7 @@ class Results:
         if (figures := result.classes.get(kind.id)) is not None:
             row["outside_tissue_px"] = figures.outside_tissue_px
             pooled, note = _pooled([(entry, result, figures)])
-            return row | pooled | {"note": f"{result.problem} {note}".strip()}
+            return row | pooled | {"note": f"{_remark(result)} {note}".strip()}
         if result.tissue_px is None:
             return row
         tissue = _pooled([(entry, result, ClassFigures())])[0]

@@ -47,8 +47,8 @@ class Reduction:
         margin = MARGIN.check(margin_um) / (slide.pixel_size_um or ASSUMED_PIXEL_UM)
         if hasattr(keep, "roi_windows"):
             keep = keep.copy()
-            shape, grid, read = keep.image_shape, keep.window, keep.roi
-            has_rois = any(read(window).any() for window in keep.roi_windows())
+            shape, grid, read = keep.image_shape, keep.window, keep.roi_or_disputed
+            has_rois = keep.has_disputes or any(read(tile).any() for tile in keep.roi_windows())
         else:
             is_detection = hasattr(keep, "image_shape")
             mask = np.asarray(keep.mask if is_detection else keep)

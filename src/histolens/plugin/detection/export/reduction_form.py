@@ -28,7 +28,9 @@ class ReductionForm(ExportForm):
         self._lay_out(text_label(_ABOUT), self.margin)
 
     def _problem(self) -> str:
-        return self._session.problem or ("" if self._has_rois() else NO_ROIS)
+        labels = self._editor.annotation
+        has_any = self._has_rois() or (labels is not None and labels.has_disputes)
+        return self._session.problem or ("" if has_any else NO_ROIS)
 
     def _save(self) -> None:
         slide, margin = self._session.slide, self.margin.value()
