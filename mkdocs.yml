@@ -9,6 +9,7 @@ nav:
   - Start: index.md
   - install.md
   - Guides:
+      - guide/view.md
       - guide/separate.md
       - guide/normalize.md
       - guide/detect.md

@@ -8,6 +8,8 @@ from PIL import Image
 
 import histolens as hl
 from histolens.plugin.demo import sample_reference, sample_slide
+from histolens.plugin.desk.own_window import arrange_window
+from histolens.plugin.desk.reading_desk import desk_of
 from histolens.plugin.launch import dock_widgets
 from histolens.slides.phantom import he_phantom
 from histolens.stains.sets import H_DAB
@@ -47,7 +49,10 @@ def main():
         # No login name or absolute path should end up in a picture.
         user.monkeypatch.setenv("LOGNAME", "demo")
         user.monkeypatch.chdir(folder)
-        separation, normalization, detection, cells, batch = dock_widgets(user.viewer).values()
+        widgets = list(dock_widgets(user.viewer).values())
+        separation, normalization, detection, cells, batch = widgets
+        arrange_window(widgets)
+        bar = desk_of(user.session).bar
         user.settle()
 
         def bring_forward(widget, tab=None):
@@ -69,13 +74,20 @@ def main():
 
         bring_forward(normalization)
         normalization.reference.use(lambda _: sample_reference())
+        user.click(bar, "Compare")
         shoot("normalize")
-        user.click(normalization, "Before")
+        user.click(bar, "Compare")
 
         bring_forward(detection)
         user.session.go_to(user.session.slide.window(), fill=0.95)
         user.click(detection, "Detect ROIs")
         shoot("detect")
+        user.click(bar, "20×")
+        user.click(bar, "Ruler")
+        view = user.session.visible_window()
+        user.stroke((view.top + 200, view.left + 200), (view.top + 480, view.left + 620))
+        shoot("view")
+        user.click(bar, "Ruler")
 
         study = folder / "study"
         for kind in ("images", "masks"):
@@ -97,7 +109,7 @@ def main():
         user.click(detection.training, "Train")
         shoot("train")
 
-        bring_forward(detection, tab=3)
+        bring_forward(detection, tab=4)
         user.click(detection, "Measure ROIs")
         shoot("exchange")
 

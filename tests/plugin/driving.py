@@ -10,6 +10,7 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QApplication, QFileDialog, QInputDialog, QScrollArea
 from superqt import QCollapsible
 
+from histolens.plugin.controls.dock import Dock
 from histolens.plugin.display.viewport import canvas_of
 from histolens.plugin.session import Session
 
@@ -86,6 +87,10 @@ class Driver:
             buttons = control.findChildren(QAbstractButton)
             control = next(b for b in buttons if text in (b.text(), b.accessibleName()))
         assert control.isEnabled(), control.toolTip()
+        for dock in control.window().findChildren(Dock):
+            if dock.isAncestorOf(control) and not dock.is_in_front and dock.parent():
+                dock.parent().raise_()
+                QApplication.processEvents()
         for section in control.window().findChildren(QCollapsible):
             if section.content().isAncestorOf(control) and not section.isExpanded():
                 self.click(section.toggleButton())

@@ -91,7 +91,7 @@ class Monkey:
         self.choose_a_line(menu)
 
     def press_a_key(self):
-        QTest.keyClick(self.user.canvas, self.random.choice("0123=-mxng"))
+        QTest.keyClick(self.user.canvas, self.random.choice("0123=-mxngrshdwtpe,."))
 
     def slide(self):
         if slider := self.control(QSlider):

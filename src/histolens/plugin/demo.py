@@ -32,7 +32,7 @@ def sample_reference() -> StainModel:
 
 
 def show_demo(viewer: Any, widgets: dict[str, Any]) -> None:
-    """Open the sample in the docked widgets, with every result as a layer."""
+    """Open the sample in the docked widgets, each of which shows its result when it is in front."""
     from histolens.plugin.reader import layer_data
 
     separation, normalization = widgets["Stain separation"], widgets["Color normalization"]
@@ -41,6 +41,7 @@ def show_demo(viewer: Any, widgets: dict[str, Any]) -> None:
     viewer.fit_to_view()
     separation.session.reference.value = sample_reference()
     normalization.keep_layer()
+    normalization.normalize()
     separation.separate()
     widgets["ROI detection"].detect()
 

@@ -25,25 +25,30 @@ raise SystemExit(not QOpenGLContext().create())
 
 
 def open_viewer(files: Sequence[Path]) -> None:
-    """Run the viewer with the widgets docked and `files` open."""
+    """Run the viewer with the widgets docked and the first of `files` open."""
     from histolens.slides import open_scenes
 
     opened = [open_scenes(path) for path in files]
+    for scenes in opened[1:]:
+        for scene in scenes:
+            scene.close()
     if problem := window_problem():
         raise HistoLensError(f"The viewer cannot open. {problem}")
     import napari
 
+    from histolens.plugin.earlier_images import EarlierImages
     from histolens.plugin.reader import scene_layers
 
     viewer = napari.Viewer(title="HistoLens", show=False)
-    for scenes in opened:
+    widgets = dock_widgets(viewer, recall(_FRONT, WIDGETS[0]))
+    session = widgets[WIDGETS[0]].session
+    EarlierImages.of(session).add_files(Path(path).resolve() for path in files[1:])
+    for scenes in opened[:1]:
         for data, style, _ in scene_layers(scenes):
             viewer.add_image(data, **style)
-    widgets = dock_widgets(viewer, recall(_FRONT, WIDGETS[0]))
     for name, widget in widgets.items():
         widget.parent().visibilityChanged.connect(partial(_remember_front, name))
-    _show(viewer)
-    napari.run()
+    _run(viewer, widgets)
 
 
 def demo() -> None:
@@ -59,8 +64,7 @@ def demo() -> None:
     viewer = napari.Viewer(title="HistoLens", show=False)
     widgets = dock_widgets(viewer)
     show_demo(viewer, widgets)
-    _show(viewer)
-    napari.run()
+    _run(viewer, widgets)
 
 
 def dock_widgets(viewer: Any, front: str = WIDGETS[0]) -> dict[str, Any]:
@@ -82,13 +86,19 @@ def _remember_front(name: str, in_front: bool) -> None:
         remember(_FRONT, name)
 
 
-def _show(viewer: Any) -> None:
+def _run(viewer: Any, widgets: dict[str, Any]) -> None:
+    import napari
     from qtpy.QtCore import QTimer
 
-    viewer.show()
-    # At napari's own size, the docks leave no room for the image on a laptop.
-    next(iter(viewer.window.dock_widgets.values())).window().showMaximized()
-    QTimer.singleShot(_RESIZE_MS, viewer.fit_to_view)
+    from histolens.plugin.desk.own_window import arrange_window, napari_layout_kept
+
+    with napari_layout_kept():
+        viewer.show()
+        # At napari's own size, the docks leave no room for the image on a laptop.
+        widgets[WIDGETS[0]].window().showMaximized()
+        arrange_window(list(widgets.values()))
+        QTimer.singleShot(_RESIZE_MS, viewer.fit_to_view)
+        napari.run()
 
 
 def window_problem() -> str:

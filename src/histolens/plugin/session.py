@@ -16,6 +16,7 @@ from histolens.plugin import reader
 from histolens.plugin.detector_choice import DetectorChoice
 from histolens.plugin.display import viewport
 from histolens.plugin.display.layers import ROLE_KEY, ResultLayers
+from histolens.plugin.display.marks import Marks
 from histolens.plugin.display.rendering import RecentlyRead
 from histolens.plugin.display.tissue_layer import TissueLayer
 from histolens.plugin.jobs import Runner, WriteQueue, call_soon
@@ -77,6 +78,7 @@ class Session(QObject):
         self.display_slide: Slide | None = None
         self.problem = NO_IMAGE
         self.layers = ResultLayers(viewer.layers, self)
+        self.marks = Marks(self)
         self.stains = StainFit(self)
         self.tissue_layer = TissueLayer(self.layers, self.stains)
         self.reference = Shared(self)
@@ -93,6 +95,8 @@ class Session(QObject):
         self._adopter = Runner(self)
         self._pick_callback: Any = None
         self._temporary: Image | None = None
+        self._temporary_scenes: list[Image] = []
+        self._shows_scale_bar = False
         self._reopened: set[Path] = set()
         self._adopter.failed.connect(self._refuse)
         self.detector.failed.connect(self.reported)
@@ -203,10 +207,15 @@ class Session(QObject):
 
     def _add_scenes(self, opened: list[reader.LayerData], temporary: bool = False) -> None:
         *others, first = opened
+        earlier, scenes = self._temporary_scenes, []
         for data, style, _ in others:
             reader.share_units(self.viewer.layers, style["units"])
-            self.viewer.layers.append(Image(data, **style))
+            scenes.append(Image(data, **style))
+            self.viewer.layers.append(scenes[-1])
+        self._temporary_scenes = scenes if temporary else []
         self._add_image(first, temporary)
+        for layer in earlier:
+            self.layers.discard(layer)
 
     def _add_image(self, opened: reader.LayerData, temporary: bool = False) -> None:
         (data, style, _), layers, layer = opened, self.viewer.layers, self._temporary
@@ -262,7 +271,10 @@ class Session(QObject):
                 other.visible = False
         self.layers.set_source(layer)
         in_length_units = self.viewer.layers.extent.units and reader.pixel_size_of(layer)
-        self.viewer.canvas.overlays.scale_bar.visible = bool(in_length_units)
+        # A scale bar that the user turned on stays on.
+        bar = self.viewer.canvas.overlays.scale_bar
+        if self._shows_scale_bar or not bar.visible:
+            bar.visible = self._shows_scale_bar = bool(in_length_units)
         self.stains.set_slide(slide)
         self.image_changed.emit()
 

@@ -99,13 +99,12 @@ def test_another_tab_gets_back_its_labels_and_its_clicks(user, session):
     detection, widget = user.dock(DetectionWidget), user.dock(CellsWidget)
     user.open(DRAWN.slide)
     layer = widget.counter.editor.show()
-    usual = layer.opacity
     user.click(widget, "Count cells")
     user.click(widget, "Remove")
-    assert layer.opacity < usual
+    assert layer.visible and session.layers.get("cells").visible
     detection.parent().raise_()
     user.settle()
-    assert layer.opacity == usual and session.picker is None
+    assert layer.visible and not session.layers.get("cells").visible and session.picker is None
 
 
 def test_the_study_table_follows_the_cells(user, session, project):

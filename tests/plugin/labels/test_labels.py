@@ -280,7 +280,7 @@ def test_a_slide_is_painted_on_the_overview_and_in_detail(user, session, tools, 
     session.slide.path = tmp_path / "scan.svs"  # so that the test does not write 2.7 gigapixels
     user.click(tools, "Save as ground truth")
     assert states(editor, (40_200, 30_200)) == [State.ACCEPTED]
-    assert len(session.layers.get("reviewed areas").data) == 1
+    assert len(session.marks.frames) == 1
     assert len(session.project.value.examples()) > 1
 
     session.go_to(session.slide.window())

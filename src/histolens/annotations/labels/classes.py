@@ -23,7 +23,7 @@ COLOURS = (
     *("#008a2e", "#e65c00", "#008fb3", "#b8a000", "#000000"),
     *("#c4001a", "#6b3a00", "#6aa800", "#00665c", "#6a00b8"),
 )
-"""For new classes. They are dark, since a proposal is a lighter shade of its class."""
+"""For new classes. They are dark, to stand out on tissue and against white."""
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,9 @@ class PaintBuffer:
         self._stroke: Gesture | None = None
         """The stroke under way, once a part of it has changed the annotation."""
         self.data = self._drawn.copy()
+        self.accepted: np.ndarray | None = None
+        """Which cells were accepted rather than drawn. None until there are any."""
+        self._note_accepted(window)
 
     def painted_part(self) -> Window | None:
         """The smallest window around all new paint."""
@@ -122,6 +125,7 @@ class PaintBuffer:
         )
         cells = part.slices_in(self.window)
         values = shown_values(now, part)
+        self._note_accepted(part)
         dry = self.data[cells] == self._drawn[cells]
         if dry.all():
             self.data[cells] = self._drawn[cells] = values
@@ -130,6 +134,13 @@ class PaintBuffer:
                 np.copyto(array[cells], values, where=dry)
             self._held_back.append(part)
         return True
+
+    def _note_accepted(self, part: Window) -> None:
+        accepted = self._snapshot.states(part) == State.ACCEPTED
+        if self.accepted is None and accepted.any():
+            self.accepted = np.zeros(self.window.shape, bool)
+        if self.accepted is not None:
+            self.accepted[part.slices_in(self.window)] = accepted
 
     def take(self, replacement: np.ndarray) -> None:
         """Treat an array that someone put in the layer as paint.

@@ -21,7 +21,15 @@ from histolens.plugin.batch.batch_options import (
     current_recipe,
     describe_settings,
 )
-from histolens.plugin.controls.basic import button, fold, row, set_available, text_label
+from histolens.plugin.controls.basic import (
+    button,
+    fold,
+    heading,
+    row,
+    set_available,
+    set_main,
+    text_label,
+)
 from histolens.plugin.controls.dialogs import (
     IMAGE_FILTER,
     ask_file,
@@ -31,7 +39,9 @@ from histolens.plugin.controls.dialogs import (
 )
 from histolens.plugin.controls.dock import Dock
 from histolens.plugin.controls.forms import control_for
+from histolens.plugin.controls.keys import bind_key
 from histolens.plugin.controls.path_list import PathList
+from histolens.plugin.desk.reading_desk import serve
 
 _RECIPE_FILTER = "HistoLens recipe (*.json)"
 
@@ -41,6 +51,7 @@ class BatchWidget(Dock):
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer, choose_image=False)
+        serve(self)
         self._runner = self.new_runner()
         self._errands = self.new_runner()
         self._report: Path | None = None
@@ -60,18 +71,26 @@ class BatchWidget(Dock):
         self._command = button("Copy command", self._copy_command, "Repeats this in a terminal.")
         self._methods = button("Copy methods", self._copy_methods, "A paragraph for a paper.")
         load = button("Load recipe…", self._load_recipe, "Give all the widgets saved settings.")
+        self._add = button("Add folder…", self._add_folder, "Its subfolders are included.")
+        self._choose = button(
+            "Output folder…", self._choose_out, "Nothing of yours is overwritten."
+        )
+        bind_key(self.session.viewer, "Control-A", self.inputs, self.inputs.select_all)
         self.add(
             self.task,
-            self._settings,
+            heading("Images"),
             self.inputs,
             row(
                 button("Add files…", self._add_files),
-                button("Add folder…", self._add_folder, "Its subfolders are included."),
+                self._add,
                 button("Remove", self.inputs.remove_selected, "The selected entries, or all."),
             ),
+            heading("Settings"),
+            self._settings,
             self._suggest,
+            heading("Output"),
             self.out,
-            button("Output folder…", self._choose_out, "Nothing of yours in it is overwritten."),
+            self._choose,
             self._run,
             self._open,
             fold("Recipe and methods", row(self._save, load), row(self._command, self._methods)),
@@ -119,6 +138,17 @@ class BatchWidget(Dock):
         self.options.show_for(task, self.session)
         set_available(self._suggest, busy or no_inputs)
         set_available(self._run, busy or incomplete)
+        steps = {
+            self._add: no_inputs,
+            self._suggest: no_reference,
+            self._choose: not self.out.paths,
+            self._open: self._report,
+            self._run: True,
+        }
+        first = next(control for control, is_due in steps.items() if is_due)
+        for control in steps:
+            set_main(control, control is first, is_small=control is not self._run)
+        self._open.setVisible(self._report is not None)
         set_available(self._command, incomplete)
         set_available(self._methods, no_reference)
         set_available(self._open, "" if self._report else "There is no report until a run ends.")

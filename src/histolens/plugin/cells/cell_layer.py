@@ -48,8 +48,7 @@ class CellLayer(QObject):
     def show(self) -> None:
         """Bring the layer back, if the user has hidden or removed it."""
         self._is_wanted = True
-        if (layer := self._session.layers.get(CELLS)) is not None:
-            layer.visible = True
+        self._session.layers.set_visible(CELLS, True)
         self._draw()
 
     def take_keys(self) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from napari.components import ViewerModel
-from qtpy.QtWidgets import QDockWidget, QLabel
+from qtpy.QtWidgets import QLabel
 
 import histolens.annotations
 from histolens.common.errors import HistoLensError
@@ -14,32 +14,40 @@ from histolens.common.progress import Progress
 from histolens.common.wording import listed
 from histolens.plugin.cells.cell_counter import CellCounter
 from histolens.plugin.cells.cell_figures import CellFigures
-from histolens.plugin.cells.cell_layer import CellLayer
+from histolens.plugin.cells.cell_layer import CELLS, CellLayer
 from histolens.plugin.cells.cell_transfer import CellTransfer
-from histolens.plugin.cells.hot_spot_panel import HotSpotPanel
+from histolens.plugin.cells.hot_spot_panel import DENSITY, HotSpotPanel
 from histolens.plugin.cells.positivity_panel import PositivityPanel
 from histolens.plugin.controls.basic import (
     button,
     column,
     combo_box,
     fold,
+    heading,
     row,
     set_available,
     set_tip,
 )
 from histolens.plugin.controls.dock import Dock
+from histolens.plugin.controls.icons import ABOVE_TEXT, IconButton
 from histolens.plugin.controls.pick_button import PickButton
+from histolens.plugin.desk.reading_desk import serve
+from histolens.plugin.labels.layer import ROLE
 from histolens.plugin.separation.stain_choice import StainChoice
 
 if TYPE_CHECKING:
     from histolens.slides import Slide
 
 ALL, VIEW, ANY_CLASS = "All tissue", "The view", "All classes"
-_FAINT = 0.1
 _TOOLS = {
-    "Add": ("addition", "Click a nucleus that was missed."),
-    "Remove": ("removal", "Click a cell that should not count."),
-    "Flip": ("flip", "Click a cell to call it positive instead of negative, or the other way."),
+    "Add": ("addition", "plus_circle_outline", "A", "Click a nucleus that was missed."),
+    "Remove": ("removal", "close_circle_outline", "E", "Click a cell that should not count."),
+    "Flip": (
+        "flip",
+        "circle_half_full",
+        "F",
+        "Click a cell to call it positive instead of negative, or the other way.",
+    ),
 }
 
 
@@ -51,9 +59,7 @@ class CellsWidget(Dock):
         session = self.session
         self.counter = counter = CellCounter.of(session)
         self._layer = CellLayer.of(session)
-        self._dock: QDockWidget | None = None
-        self._is_in_front = False
-        self._labels_opacity: float | None = None
+        serve(self, overlays=(CELLS, DENSITY, ROLE))
         self._study_runner = self.new_runner()
         self.status.watch(counter.runner)
         self.region = combo_box()
@@ -64,11 +70,16 @@ class CellsWidget(Dock):
         self.positivity = PositivityPanel(counter)
         self.hot_spot = HotSpotPanel(self, self.figures, self._chosen_classes)
         self.tools = {
-            name: PickButton(session, name, partial(self._click, make), tip, once=False)
-            for name, (make, tip) in _TOOLS.items()
+            name: PickButton(
+                session, name, partial(self._click, make), tip, once=False, glyph=glyph, key=key
+            )
+            for name, (make, glyph, key, tip) in _TOOLS.items()
         }
-        self._undo = button("Undo", counter.undo, "Take back the last correction (Ctrl+Z).")
-        self._redo = button("Redo", counter.redo, "Ctrl+Shift+Z")
+        tip = "Take back the last correction."
+        self._undo = IconButton("undo", "Undo", counter.undo, tip, key="Ctrl+Z", style=ABOVE_TEXT)
+        self._redo = IconButton(
+            "redo", "Redo", counter.redo, "Do it again.", key="Ctrl+Shift+Z", style=ABOVE_TEXT
+        )
         self.transfer = CellTransfer(self, counter, self._layer.show)
         self._count_all = button(
             "Count on all images", self._count_on_all, "For the Results table in the ROIs tab."
@@ -77,6 +88,7 @@ class CellsWidget(Dock):
         self._with_cells = column(
             self.figures,
             self.positivity,
+            heading("Correct"),
             row(*self.tools.values(), self._undo, self._redo),
             self.hot_spot,
         )
@@ -91,6 +103,7 @@ class CellsWidget(Dock):
         self.add(self._with_image)
         self.region.activated.connect(self.hot_spot.refresh)
         session.picking_changed.connect(self._on_tool_chosen)
+        self.front_changed.connect(self._put_down_tool)
         counter.warned.connect(self.status.warn)
         for signal in (counter.changed, counter.editor.changed, counter.editor.synced):
             signal.connect(self._refresh)
@@ -98,18 +111,6 @@ class CellsWidget(Dock):
             runner.busy_changed.connect(self._refresh)
         self._study_runner.busy_changed.connect(self._take_in_counts)
         self._refresh()
-
-    def showEvent(self, event: Any) -> None:
-        super().showEvent(event)
-        # A dock behind another tab is not hidden, and only it knows that it is out of sight.
-        if isinstance(dock := self.parent(), QDockWidget) and dock is not self._dock:
-            self._dock = dock
-            dock.visibilityChanged.connect(self._set_in_front)
-        self._set_in_front(True)
-
-    def hideEvent(self, event: Any) -> None:
-        super().hideEvent(event)
-        self._set_in_front(False)
 
     def count(self) -> None:
         """Find the nuclei in the chosen region."""
@@ -185,25 +186,10 @@ class CellsWidget(Dock):
         self._with_cells.setVisible(cells is not None)
         self.tools["Flip"].setVisible(cells is not None and cells.is_scored)
         self._list_regions()
-        self._fade_labels()
 
-    def _set_in_front(self, is_in_front: bool) -> None:
-        self._is_in_front = is_in_front
-        if not is_in_front and self.session.picker in self.tools.values():
+    def _put_down_tool(self) -> None:
+        if not self.is_in_front and self.session.picker in self.tools.values():
             self.session.stop_picking()
-        self._fade_labels()
-
-    def _fade_labels(self) -> None:
-        """While cells are judged, the colour of the labels must not hide brown from blue."""
-        if (layer := self.counter.editor.layer) is None:
-            return
-        is_judging = self._is_in_front and self.counter.cells is not None
-        if is_judging and self._labels_opacity is None:
-            self._labels_opacity, layer.opacity = layer.opacity, min(layer.opacity, _FAINT)
-        elif not is_judging and self._labels_opacity is not None:
-            if layer.opacity == _FAINT:
-                layer.opacity = self._labels_opacity
-            self._labels_opacity = None
 
     def _list_regions(self) -> None:
         annotation, box = self.counter.editor.annotation, self.region

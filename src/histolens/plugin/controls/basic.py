@@ -1,5 +1,6 @@
 """Small controls that all the widgets use."""
 
+import weakref
 from collections.abc import Callable
 from html import escape
 from typing import Any
@@ -22,6 +23,14 @@ from superqt import QCollapsible
 
 from histolens.plugin.preferences import recall, remember
 
+ACCENT = "#0b6bcb"
+_MAIN_STYLE = f"""
+QPushButton {{ font-weight: bold; }}
+QPushButton:enabled {{ background-color: {ACCENT}; color: white; }}
+QPushButton:hover {{ background-color: #0959a8; }}
+"""
+_LARGE_STYLE = "QPushButton { padding: 7px; }"
+
 
 def tooltip(text: str) -> str:
     """`text` as a tooltip that wraps, and in which markup stays text."""
@@ -32,6 +41,27 @@ def set_tip(control: QWidget, tip: str) -> None:
     """Give `control` the tooltip that `set_available` restores."""
     control.setProperty("tip", tip)
     control.setToolTip(tooltip(tip))
+
+
+def note_use(control: QWidget) -> None:
+    """Tell the panels around `control` that it was used last, so that messages go beside it."""
+    panel = control.parentWidget()
+    while panel is not None:
+        if hasattr(panel, "last_used"):
+            panel.last_used = weakref.ref(control)
+        panel = panel.parentWidget()
+
+
+def heading(title: str, *beside: QWidget) -> QWidget:
+    """The title of a group of controls, with a rule after it."""
+    label, rule = QLabel(title), QWidget()
+    label.setStyleSheet("font-weight: bold;")
+    rule.setFixedHeight(1)
+    rule.setStyleSheet("background: rgba(128, 136, 150, 120);")
+    line = row(label, rule, *beside)
+    line.layout().setStretch(1, 1)
+    line.layout().setContentsMargins(0, 4, 0, 0)
+    return line
 
 
 def text_label(text: str = "") -> QLabel:
@@ -49,14 +79,19 @@ def button(
     """A push button. The `main` one of a widget stands out."""
     control = QPushButton(text)
     set_tip(control, tip)
+    control.pressed.connect(lambda: note_use(control))
     control.clicked.connect(lambda *_: action())
     if main:
-        control.setStyleSheet(
-            "QPushButton { font-weight: bold; padding: 7px; }"
-            "QPushButton:enabled { background-color: #0b6bcb; color: white; }"
-            "QPushButton:hover { background-color: #0959a8; }"
-        )
+        set_main(control, True)
     return control
+
+
+def set_main(control: QPushButton, is_main: bool, *, is_small: bool = False) -> None:
+    """Make a button stand out as the next step, or no longer."""
+    style = _MAIN_STYLE * is_main + _LARGE_STYLE * (not is_small)
+    if control.styleSheet() != style:
+        control.setStyleSheet(style)
+    control.setProperty("is_main", is_main)
 
 
 def set_available(control: QWidget, reason: str) -> None:
@@ -103,6 +138,12 @@ def fold(title: str, *widgets: QWidget, expanded: bool = False) -> QCollapsible:
     section.layout().setContentsMargins(0, 0, 0, 0)
     section.content().layout().setContentsMargins(2, 2, 0, 2)
     section.toggleButton().setAccessibleName(title)
+    # Quiet, so that it does not compete with the next step.
+    section.toggleButton().setStyleSheet(
+        "QPushButton { text-align: left; border: none; background: transparent; }"
+        "QPushButton:hover { background: rgba(128, 136, 150, 60); }"
+    )
+    section.layout().setSpacing(0)
     for widget in widgets:
         section.addWidget(widget)
     key = f"open: {title}"

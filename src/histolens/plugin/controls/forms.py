@@ -9,7 +9,15 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QLabel, QSlider, QWidget
 
 from histolens.common.parameter import Choice, Parameter, Setting, Switch, Text
-from histolens.plugin.controls.basic import accept_comma, combo_box, row, set_tip, stack, text_label
+from histolens.plugin.controls.basic import (
+    accept_comma,
+    combo_box,
+    note_use,
+    row,
+    set_tip,
+    stack,
+    text_label,
+)
 from histolens.plugin.preferences import remember, remembered
 
 _SLIDER_STEPS = 1000
@@ -45,6 +53,7 @@ class SettingControl(QWidget):
             self.editor.value = self._to_editor(self._value)
 
     def _on_edited(self, shown: Any) -> None:
+        note_use(self)
         self._value = self._from_editor(shown)
         self._remember()
         self.changed.emit(self._value)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from qtpy.QtWidgets import QMenu, QPushButton
 
 from histolens.common.errors import HistoLensError, describe
-from histolens.plugin.controls.basic import set_tip
+from histolens.plugin.controls.basic import note_use, set_tip
 
 Choices: TypeAlias = Sequence[tuple[str, Callable[[], object]]]
 
@@ -25,6 +25,7 @@ class MenuButton(QPushButton):
 
     def _fill(self) -> None:
         menu, empty = self.menu(), self._empty
+        note_use(self)
         menu.clear()
         try:
             choices = self._choices()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
-from qtpy.QtWidgets import QAbstractItemView, QListWidget, QWidget
+from qtpy.QtWidgets import QAbstractItemView, QListWidget, QSizePolicy, QWidget
 
 from histolens.plugin.controls.basic import stack, text_label
 
@@ -29,13 +29,20 @@ class PathList(QWidget):
         self._list.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         stack(self, self._hint, self._list)
         self._list.hide()
-        self.setFixedHeight(rows * (self.fontMetrics().height() + 4) + 10)
+        self.setMinimumHeight(rows * (self.fontMetrics().height() + 4) + 10)
+        if rows == 1:
+            self.setFixedHeight(self.minimumHeight())
+        else:
+            self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setAcceptDrops(True)
 
     def add(self, paths: Iterable[Path]) -> None:
         """Append those that are not listed yet."""
         listed = [*self.paths, *paths]
         self._show(listed[-1:] if self._rows == 1 else list(dict.fromkeys(listed)))
+
+    def select_all(self) -> None:
+        self._list.selectAll()
 
     def remove_selected(self) -> None:
         """Take the selected paths off the list, or all if none is selected."""

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtGui import QHideEvent
-from qtpy.QtWidgets import QPushButton
 
-from histolens.plugin.controls.basic import set_tip
+from histolens.plugin.controls.icons import ABOVE_TEXT, BESIDE_TEXT, IconButton
+from histolens.plugin.controls.keys import bind_button
 from histolens.plugin.session import Session
 
 
-class PickButton(QPushButton):
+class PickButton(IconButton):
     """Stays down while clicks on the image go to `on_pixel(row, column)`."""
 
     def __init__(
@@ -21,11 +21,14 @@ class PickButton(QPushButton):
         tip: str,
         *,
         once: bool = True,
+        glyph: str = "eyedropper",
+        key: str = "",
     ) -> None:
-        super().__init__(text)
+        style = BESIDE_TEXT if once else ABOVE_TEXT
+        super().__init__(glyph, text, None, tip, key=key, style=style, checkable=True)
         self._session, self._on_pixel, self._once = session, on_pixel, once
-        self.setCheckable(True)
-        set_tip(self, tip)
+        if key:
+            bind_button(session.viewer, key, self)
         self.toggled.connect(self._on_toggled)
         session.picking_changed.connect(self._follow_session)
 

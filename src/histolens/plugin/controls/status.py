@@ -2,8 +2,9 @@
 
 from typing import TypeVar
 
-from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QProgressBar, QWidget
+from qtpy.compat import isalive
+from qtpy.QtCore import QEvent, QObject, QTimer
+from qtpy.QtWidgets import QProgressBar, QVBoxLayout, QWidget
 
 from histolens.plugin.controls.basic import button, row, stack, text_label
 from histolens.plugin.jobs import Worker
@@ -16,20 +17,28 @@ _PROBLEM_STYLE = "border-left: 3px solid #e69f00; padding-left: 4px;"
 
 
 class StatusLine(QWidget):
-    """Shows messages, and the progress and failures of the workers that it watches."""
+    """Shows messages, and the progress and failures of the workers that it watches.
 
-    def __init__(self) -> None:
+    With a `panel`, a message appears under the control of that panel that was used last.
+    """
+
+    def __init__(self, panel: QWidget | None = None) -> None:
         super().__init__()
+        self._panel = panel
+        if panel is not None:
+            panel.last_used = lambda: None
         self._workers: list[Worker] = []
-        self._message = text_label()
+        self.message = text_label()
         self._activity = text_label()
         self._bar = QProgressBar()
         self.cancel_button = button("Cancel", self._cancel)
         self._progress = row(self._bar, self.cancel_button)
+        self._going_home = QTimer(self, singleShot=True)
+        self._going_home.timeout.connect(self._go_home)
         self._delay = QTimer(self, singleShot=True, interval=_QUIET_MS)
         self._delay.timeout.connect(self._progress.show)
         self._delay.timeout.connect(self._activity.show)
-        parts = (self._message, self._activity, self._progress)
+        parts = (self.message, self._activity, self._progress)
         stack(self, *parts)
         for part in parts:
             part.hide()
@@ -43,7 +52,7 @@ class StatusLine(QWidget):
         return worker
 
     def text(self) -> str:
-        return self._message.text()
+        return self.message.text()
 
     def say(self, message: str = "") -> None:
         """Show a message, or none."""
@@ -54,10 +63,39 @@ class StatusLine(QWidget):
         self._show(message, _PROBLEM_STYLE)
 
     def _show(self, message: str, style: str) -> None:
-        if style != self._message.styleSheet():
-            self._message.setStyleSheet(style)
-        self._message.setText(message)
-        self._message.setVisible(bool(message))
+        if style != self.message.styleSheet():
+            self.message.setStyleSheet(style)
+        self.message.setText(message)
+        if message and self._panel is not None:
+            self._move_under(self._panel.last_used())
+        self.message.setVisible(bool(message))
+
+    def _move_under(self, cause: QWidget | None) -> None:
+        message = self.message
+        if cause is not None and isalive(cause) and cause.isVisible():
+            while not isinstance(cause.parentWidget().layout(), QVBoxLayout):
+                cause = cause.parentWidget()
+            layout = cause.parentWidget().layout()
+        else:
+            cause, layout = None, self.layout()
+        if layout is self.layout() or self.isAncestorOf(layout.parentWidget()):
+            cause, layout = None, self.layout()
+        if layout.indexOf(message) != (0 if cause is None else layout.indexOf(cause) + 1):
+            message.parentWidget().removeEventFilter(self)
+            message.parentWidget().layout().removeWidget(message)
+            layout.insertWidget(0 if cause is None else layout.indexOf(cause) + 1, message)
+            if cause is not None:
+                message.parentWidget().installEventFilter(self)
+
+    def eventFilter(self, _: QObject, event: QEvent) -> bool:
+        # The message must not go out of sight with its cause.
+        if event.type() == QEvent.Type.Hide and not event.spontaneous():
+            self._going_home.start()
+        return False
+
+    def _go_home(self) -> None:
+        self._move_under(None)
+        self.message.setVisible(bool(self.text()))
 
     def _on_progress(self, fraction: float, message: str) -> None:
         self._bar.setRange(0, 100)

@@ -5,19 +5,24 @@ from qtpy.QtWidgets import QTabBar
 
 from histolens.plugin.controls.basic import column
 from histolens.plugin.controls.dock import Dock
+from histolens.plugin.desk.reading_desk import desk_of, serve
 from histolens.plugin.detection.detect.detect_panel import DetectPanel
+from histolens.plugin.detection.detect.map_chooser import MAPS
 from histolens.plugin.detection.export.exchange_panel import ExchangePanel
 from histolens.plugin.detection.export.export_page import ExportPage
 from histolens.plugin.detection.export.measurements_panel import MeasurementsPanel
 from histolens.plugin.detection.project.detect_all import DetectAll
 from histolens.plugin.detection.project.project_panel import ProjectPanel
 from histolens.plugin.detection.project.repair_bar import RepairBar
+from histolens.plugin.detection.readers.difference_layer import DIFFERENCES
 from histolens.plugin.detection.readers.reader_bar import ReaderBar
 from histolens.plugin.detection.readers.readers_panel import ReadersPanel
 from histolens.plugin.detection.results.results_panel import ResultsPanel
 from histolens.plugin.detection.train.evaluation_panel import EvaluationPanel
 from histolens.plugin.detection.train.scale_question import ScaleQuestion
 from histolens.plugin.detection.train.training_panel import TrainingPanel
+from histolens.plugin.labels.editor import LabelsEditor
+from histolens.plugin.labels.layer import ROLE
 
 
 class DetectionWidget(Dock):
@@ -26,6 +31,7 @@ class DetectionWidget(Dock):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         session = self.session
+        serve(self, overlays=(ROLE, DIFFERENCES, *MAPS))
         self.detecting = DetectPanel(session, self.status)
         self.project = ProjectPanel(session)
         self.training = TrainingPanel(session)
@@ -38,6 +44,8 @@ class DetectionWidget(Dock):
         self.detecting.proposals.found.connect(self.exporting.figure.set_detection)
         self.detecting.proposals.found.connect(self.measurements.set_detection)
         self.detecting.proposals.found.connect(DetectAll.of(session).note)
+        if desk := desk_of(session):
+            LabelsEditor.of(session).synced.connect(desk.ruler.follow_project)
         self.results.proposal_wanted.connect(self.detect)
         # Not a QTabWidget, which is as tall as its tallest page and would scroll its tabs away.
         self._pages = {

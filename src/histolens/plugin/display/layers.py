@@ -1,5 +1,6 @@
 """The layers that HistoLens adds: one for each role, in a fixed order, on top of their image."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
@@ -35,6 +36,7 @@ class _Entry:
     window: Window
     rank: Rank
     was_visible: bool = True
+    """What it goes back to, after being emptied or set aside."""
 
 
 def placement(source: Image, window: Window) -> dict[str, Any]:
@@ -54,6 +56,8 @@ class ResultLayers(QObject):
 
     removed_by_user = Signal(str)
     view_changed = Signal()
+    shown_changed = Signal()
+    """Any of the layers has been shown or hidden."""
 
     def __init__(self, layers: LayerList, parent: QObject) -> None:
         super().__init__(parent)
@@ -64,6 +68,8 @@ class ResultLayers(QObject):
         self._idle: dict[str, _Entry] = {}
         self.view: tuple[str, ...] = (ORIGINAL,)
         """The roles of the pictures on show."""
+        self._aside: frozenset[str] = frozenset()
+        self._keeps_source = False
         layers.events.removed.connect(self._on_removed)
 
     def set_source(self, source: Image | None) -> None:
@@ -71,6 +77,7 @@ class ResultLayers(QObject):
         for role, entry in list(self._entries.items()):
             if isinstance(entry.layer, Image | Labels):
                 self._idle[role] = self._entries.pop(role)
+                self._hide_for_now(role, entry)
                 _empty(entry)
             else:
                 self.remove(role)
@@ -106,6 +113,8 @@ class ResultLayers(QObject):
         layer.metadata[ROLE_KEY] = role
         above = [self._layers.index(e.layer) for e in self._all_entries() if e.rank > rank]
         self._entries[role] = _Entry(layer, window, rank)
+        self.set_visible(role, layer.visible)
+        layer.events.visible.connect(self._on_eye_changed)
         # A new layer would otherwise take the brush out of the user's hand.
         active = self._layers.selection.active
         self._layers.insert(min(above, default=len(self._layers)), layer)
@@ -113,6 +122,7 @@ class ResultLayers(QObject):
             self._layers.selection.active = active
         if rank is Rank.PICTURE:
             self._apply_view()
+        self.shown_changed.emit()
 
     def show_image(
         self, role: str, data: Any, window: Window, rank: Rank = Rank.MAP, **style: Any
@@ -168,6 +178,51 @@ class ResultLayers(QObject):
         self._apply_view()
         self.view_changed.emit()
 
+    def set_visible(self, role: str, is_visible: bool) -> None:
+        """Show or hide an overlay. One that is set aside waits until it is brought back."""
+        if entry := self._entries.get(role):
+            entry.was_visible = is_visible
+            if entry.layer.visible != (is_visible := is_visible and role not in self._aside):
+                entry.layer.visible = is_visible
+
+    def set_aside(self, roles: Collection[str]) -> None:
+        """Take these overlays off the image for now, and bring back all others."""
+        before, after = self._aside, frozenset(roles)
+        for role in (after - before) & self._entries.keys():
+            self._entries[role].was_visible = self._entries[role].layer.visible
+        self._aside = after
+        for role in (before ^ after) & self._entries.keys():
+            entry = self._entries[role]
+            self.set_visible(role, entry.was_visible or entry.layer.visible)
+        self.shown_changed.emit()
+
+    def is_set_aside(self, role: str) -> bool:
+        return role in self._aside
+
+    def keep_source_visible(self, is_kept: bool) -> None:
+        """Leave the original visible beneath the pictures, to compare them with it."""
+        self._keeps_source = is_kept
+        self._apply_view()
+
+    def pictures_on_show(self) -> list[Layer]:
+        """The visible layers that stand in for the image."""
+        return [e.layer for e in self._on_show() if e.rank is Rank.PICTURE]
+
+    def results_on_show(self) -> list[Layer]:
+        """All visible results, from the bottom up."""
+        return [e.layer for e in sorted(self._on_show(), key=lambda entry: entry.rank)]
+
+    def _on_show(self) -> list[_Entry]:
+        return [entry for entry in self._entries.values() if entry.layer.visible]
+
+    def _hide_for_now(self, role: str, entry: _Entry) -> None:
+        if role not in self._aside:
+            entry.was_visible = entry.layer.visible
+        entry.layer.visible = False
+
+    def _on_eye_changed(self) -> None:
+        self.shown_changed.emit()
+
     def _all_entries(self) -> list[_Entry]:
         return [*self._entries.values(), *self._idle.values()]
 
@@ -183,7 +238,7 @@ class ResultLayers(QObject):
         if entry.rank is Rank.PICTURE:
             self._apply_view()
         else:
-            entry.layer.visible = entry.was_visible
+            self.set_visible(role, entry.was_visible)
         return entry.layer
 
     def _lower_beneath_results(self, source: Image) -> None:
@@ -195,7 +250,7 @@ class ResultLayers(QObject):
         pictures = {r: e.layer for r, e in self._entries.items() if e.rank is Rank.PICTURE}
         wanted = {layer: role in self.view for role, layer in pictures.items()}
         if self._source is not None:
-            wanted[self._source] = not any(wanted.values())
+            wanted[self._source] = self._keeps_source or not any(wanted.values())
         for layer, visible in wanted.items():
             if layer.visible != visible:
                 layer.visible = visible
@@ -221,6 +276,6 @@ class ResultLayers(QObject):
 
 def _empty(entry: _Entry) -> None:
     layer = entry.layer
-    entry.was_visible, entry.window, layer.visible = layer.visible, Window(0, 0, 1, 1), False
+    entry.window = Window(0, 0, 1, 1)
     nothing = np.zeros((1, 1, *layer.data.shape[2:]), layer.dtype)
     layer.data = [nothing] if layer.multiscale else nothing

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
+from qtpy.QtGui import QTransform
 from qtpy.QtOpenGLWidgets import QOpenGLWidget
 from qtpy.QtWidgets import QApplication
 
@@ -31,6 +32,18 @@ def visible_window(viewer: ViewerModel, source: Layer) -> Window:
     ]
     (top, left), (bottom, right) = np.min(corners, 0).tolist(), np.max(corners, 0).tolist()
     return Window(top, left, bottom + 1, right + 1)
+
+
+def to_canvas(viewer: ViewerModel, source: Layer) -> QTransform:
+    """From (x, y) on `source`, in pixels from its corner, to (x, y) on the canvas."""
+    camera = viewer.scene.camera
+    corners = np.array([source.data_to_world(p) for p in ((-0.5, -0.5), (-0.5, 0.5), (0.5, -0.5))])
+    if viewer.dims.displayed[-2] > viewer.dims.displayed[-1]:
+        corners = corners[:, ::-1]
+    signs = [-1 if str(way) in ("up", "left") else 1 for way in camera.orientation2d]
+    placed = (corners - camera.center[-2:]) * signs * camera.zoom + np.divide(viewer.canvas.size, 2)
+    origin, across, down = placed[:, ::-1]
+    return QTransform(*(across - origin), *(down - origin), *origin)
 
 
 def go_to(viewer: ViewerModel, source: Layer, window: Window, fill: float) -> None:

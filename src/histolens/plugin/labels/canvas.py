@@ -5,19 +5,21 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from napari.layers import Shapes
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from histolens.annotations import Annotation
 from histolens.annotations.labels.paint_buffer import PaintBuffer, window_for_view
-from histolens.annotations.labels.snapshot import Area, Snapshot
+from histolens.annotations.labels.snapshot import Snapshot
 from histolens.common.errors import HistoLensError
 from histolens.plugin.display.layers import TRANSFORMS, Rank
+from histolens.plugin.display.marks import ReviewedFrame
 from histolens.plugin.jobs import Runner, call_soon
 from histolens.plugin.labels.brush import Brush
+from histolens.plugin.labels.labels_display import LabelsDisplay
 from histolens.plugin.labels.layer import (
     ANNOTATION_KEY,
     NAME,
+    ROLE,
     Labels,
     load_what_labels_need,
     press_callback,
@@ -25,9 +27,6 @@ from histolens.plugin.labels.layer import (
 from histolens.plugin.session import Session
 from histolens.slides import Window
 
-ROLE, AREAS_ROLE = "labels", "reviewed areas"
-_FINISHED, _WAITING = "#003c1e", "#e65c00"
-_EDGE_FRACTION = 0.006
 _TOOL_SETTINGS = ("brush_size", "opacity", "contour", "mode")
 _LEFT, _RIGHT = 1, 2
 CHOOSE_A_CLASS = (
@@ -58,7 +57,7 @@ class LabelsCanvas(QObject):
         self._tool: dict[str, Any] = {}
         """The settings of the last layer, so that the brush stays in hand from image to image."""
         self._is_drawing = self._is_pressed = False
-        self._framed: frozenset[Area] = frozenset()
+        self.display = LabelsDisplay(session, self)
         self._long_stroke = QTimer(self, interval=_LONG_STROKE_MS)
         self._long_stroke.timeout.connect(self._save_stroke_so_far)
         self._camera_rest = QTimer(self, singleShot=True, interval=_CAMERA_REST_MS)
@@ -87,8 +86,8 @@ class LabelsCanvas(QObject):
             else:
                 layer = self._new_layer(buffer)
                 layers.add(ROLE, layer, buffer.window, Rank.LABELS)
-            if not layer.visible:
-                layer.visible = True
+            self.display.follow(layer)
+            self.display.show_origins(buffer)
             for name, value in self._tool.items():
                 if getattr(layer, name) != value:
                     setattr(layer, name, value)
@@ -103,6 +102,7 @@ class LabelsCanvas(QObject):
         """Commit any paint, and stop following the layer."""
         is_painting = self._is_painting()
         self.commit()
+        self.display.follow(None)
         if (layer := self.layer) is not None:
             self._tool = {name: getattr(layer, name) for name in _TOOL_SETTINGS}
             # napari would finish the polygon, or the stroke, on the next image.
@@ -133,28 +133,15 @@ class LabelsCanvas(QObject):
         if self._buffer is not None and self._buffer.redraw() and self.layer is not None:
             with self._drawing():
                 self.layer.refresh(extent=False)
+            self.display.show_origins(self._buffer)
         self._follow_classes()
 
     def frame_areas(self, snapshot: Snapshot | None) -> None:
-        """Frame each reviewed area: in orange until it is saved as ground truth, then in green."""
-        layers, before = self._session.layers, self._framed
-        self._framed = areas = snapshot.areas if snapshot else frozenset()
-        if snapshot is None or not areas:
-            layers.remove(AREAS_ROLE)
-        elif areas != before:
-            grid = snapshot.grid
-            if (layer := layers.get(AREAS_ROLE)) is None:
-                layer = Shapes(ndim=2, name="Reviewed areas", opacity=1, **layers.placement(grid))
-                layers.add(AREAS_ROLE, layer, grid, Rank.OUTLINE)
-            layers.move(AREAS_ROLE, grid)
-            layer.data = []
-            layer.add_rectangles(
-                [np.array([[w.top, w.left], [w.bottom, w.right]]) - 0.5 for w, *_ in areas],
-                edge_width=[_EDGE_FRACTION * max(area.window.shape) for area in areas],
-                edge_color=[_FINISHED if area.is_finished else _WAITING for area in areas],
-                face_color="transparent",
-            )
-            layer.editable = False
+        """Frame each reviewed area."""
+        areas = snapshot.areas if snapshot else ()
+        self._session.marks.set_frames(
+            frozenset(ReviewedFrame(area.window, area.is_finished) for area in areas)
+        )
 
     def follow_view(self) -> None:
         """Move the layer to the view, unless that would shift a stroke or polygon under way."""
@@ -168,6 +155,7 @@ class LabelsCanvas(QObject):
             with self._drawing():
                 self._session.layers.show_image(ROLE, self._buffer.data, window, Rank.LABELS)
                 layer.fit_brush_outline()
+            self.display.show_origins(self._buffer)
             self._follow_classes()
 
     def drop_polygon(self) -> None:
@@ -261,6 +249,8 @@ class LabelsCanvas(QObject):
         was_painting, self._is_pressed = self._is_painting(), True
         if (layer := self.layer) is None:
             return
+        if layer.mode != "pan_zoom":
+            self.display.reveal()
         if layer.mode == "polygon":
             step = {_LEFT: 1, _RIGHT: -1}.get(button, 0)
             layer.polygon_corners = max(layer.polygon_corners + step, 0)

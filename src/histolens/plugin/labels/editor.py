@@ -86,10 +86,13 @@ class LabelsEditor(QObject):
 
     def show(self) -> Labels | None:
         """The labels layer, which is added or unhidden if need be. None without an image."""
+        if self.document is not None:
+            self.canvas.display.reveal()
+        return self._attach()
+
+    def _attach(self) -> Labels | None:
         if self.document is not None and self.layer is None:
             self.canvas.attach(self.document.annotation)
-        elif self.layer is not None and not self.layer.visible:
-            self.layer.visible = True
         return self.layer
 
     def set_annotator(self, name: str) -> None:
@@ -306,7 +309,7 @@ class LabelsEditor(QObject):
 
     def _show_if_in_use(self) -> None:
         if self._was_shown:
-            self.show()
+            self._attach()
 
     def _on_image_changing(self) -> None:
         self._last_source = self._session.source
@@ -346,7 +349,7 @@ class LabelsEditor(QObject):
         if document is self.document:
             snapshot = document.annotation.snapshot
             if (self._is_loading or notices) and (snapshot.tiles or snapshot.areas):
-                self.show()
+                self._attach()
             was_loading = self._is_loading
             # Labels that could not be read are shown once they have been repaired.
             self._is_loading &= bool(document.problem)

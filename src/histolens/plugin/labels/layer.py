@@ -9,7 +9,6 @@ import napari.layers
 import numpy as np
 from napari.utils.colormaps import DirectLabelColormap, label_colormap
 from napari.utils.events import Event
-from qtpy.QtGui import QColor
 
 from histolens.annotations.labels.classes import NOT_ROI, ClassList
 from histolens.annotations.labels.layer_values import (
@@ -22,7 +21,7 @@ from histolens.annotations.labels.layer_values import (
 )
 from histolens.annotations.labels.states import State
 
-NAME = "ROI labels"
+ROLE, NAME = "labels", "ROI labels"
 ANNOTATION_KEY = "histolens_annotation"
 """In the metadata: a function from the live layer's array to a copy of its whole annotation."""
 CLASSES_KEY = "histolens_classes"
@@ -31,12 +30,8 @@ DEFAULT_BRUSH_SIZE = 24
 
 NOT_ROI_COLOUR = "#1a3cff"
 _IGNORED_COLOUR = "#606060"
-
-
-def proposal_colour(colour: str) -> str:
-    """A lighter shade of a class, so that colour-blind users can tell a proposal too."""
-    hue, saturation, lightness, _ = QColor(colour).getHslF()
-    return QColor.fromHslF(hue, saturation, (1 + lightness) / 2).name() + "e0"
+_ALPHA = "50"
+"""Only where `OutlineFilter` does not draw the labels, as in a duplicate of the layer."""
 
 
 def _style(classes: ClassList) -> tuple[DirectLabelColormap, dict[str, list[str]]]:
@@ -49,10 +44,11 @@ def _style(classes: ClassList) -> tuple[DirectLabelColormap, dict[str, list[str]
     }
     for number, each in enumerate(classes, 1):
         shown[drawn_value(number)] = each.name, each.colour
-        shown[proposed_value(number)] = f"Proposed {each.name}", proposal_colour(each.colour)
+        shown[proposed_value(number)] = f"Proposed {each.name}", each.colour
     colours: dict[int | None, str] = {None: "transparent"}
-    colours |= {value + wet: colour for value, (_, colour) in shown.items() for wet in (0, WET)}
     names = [shown[value][0] if value in shown else "" for value in range(WET)]
+    for value, (_, colour) in shown.items():
+        colours[value] = colours[value + WET] = colour + _ALPHA * (value != ERASER)
     return DirectLabelColormap(color_dict=colours), {"label": names}
 
 
@@ -72,7 +68,7 @@ class Labels(napari.layers.Labels):
     def __init__(self, data: np.ndarray, **placement: Any) -> None:
         colormap, features = _style(ClassList())
         super().__init__(
-            data, name=NAME, colormap=colormap, features=features, opacity=0.5, **placement
+            data, name=NAME, colormap=colormap, features=features, opacity=1, **placement
         )
         self.metadata[CLASSES_KEY] = ClassList()
         self._brush = self.selected_label
@@ -146,6 +142,14 @@ class Labels(napari.layers.Labels):
 
     def redo(self) -> None:
         self.events.redo()
+
+    def get_status(self, position: Any = None, **options: Any) -> dict[str, str]:
+        """napari's status line, with the name of what is under the pointer and no number."""
+        status = super().get_status(position, **options)
+        value = None if position is None else self.get_value(position, world=options.get("world"))
+        # napari writes “[empty]” for no text.
+        name = (value and self.features["label"][int(value) % WET]) or " "
+        return status | {"value": name, "coordinates": f" {name}", "coords": ""}
 
     def fit_brush_outline(self) -> None:
         """Resize the brush's outline, which napari does not do when the layer's scale changes."""

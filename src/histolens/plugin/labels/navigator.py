@@ -60,9 +60,13 @@ class Navigator(QObject):
         camera = session.viewer.scene.camera
         for event in (camera.events.center, camera.events.zoom):
             event.connect(self._on_camera_moved)
-        session.viewer.bind_key(NEXT_KEY, lambda _: self.step(1), overwrite=True)
-        session.viewer.bind_key(PREVIOUS_KEY, lambda _: self.step(-1), overwrite=True)
-        session.viewer.bind_key(SAVE_AND_NEXT_KEY, lambda _: self.save_and_next(), overwrite=True)
+        for key, action in {
+            NEXT_KEY: lambda _: self.step(1),
+            PREVIOUS_KEY: lambda _: self.step(-1),
+            SAVE_AND_NEXT_KEY: lambda _: self.save_and_next(),
+        }.items():
+            with suppress(ValueError):  # The user has a key of their own there.
+                session.viewer.bind_key(key, action)
         if self.project is None and (last := recall("project", "")) and is_project(last):
             self.open_project(Path(last), Project.open, leave_image=True)
 

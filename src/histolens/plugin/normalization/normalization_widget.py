@@ -8,13 +8,14 @@ from napari.components import ViewerModel
 from histolens import stains
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
-from histolens.plugin.controls.basic import button, fold, row, set_available
+from histolens.plugin.controls.basic import button, fold, row, set_available, set_main
 from histolens.plugin.controls.dialogs import ask_image_path, ask_save_path
 from histolens.plugin.controls.dock import Dock
 from histolens.plugin.controls.forms import control_for
 from histolens.plugin.controls.plots import Plot
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.controls.view_switch import ViewSwitch
+from histolens.plugin.desk.reading_desk import serve
 from histolens.plugin.display.layers import ORIGINAL
 from histolens.plugin.display.lazy_pyramid import RGB
 from histolens.plugin.jobs import Runner
@@ -36,6 +37,7 @@ class NormalizationWidget(Dock):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         session = self.session
+        serve(self, [NORMALIZED])
         self._plan: Normalization | None = None
         self._drawn: Normalization | None = None
         self._kept_for: Slide | None = None
@@ -77,6 +79,7 @@ class NormalizationWidget(Dock):
             changed.connect(self._replan)
         session.strength.changed.connect(self._replan)
         session.layers.view_changed.connect(self._draw)
+        session.layers.view_changed.connect(self._show_next_step)
         self._replan()
 
     def normalize(self) -> None:
@@ -87,6 +90,11 @@ class NormalizationWidget(Dock):
         """Create the normalized layer of this image without making it visible."""
         self._kept_for = self.session.slide
         self._draw()
+
+    def _show_next_step(self) -> None:
+        is_shown = NORMALIZED in self.session.layers.view
+        set_main(self._main, self._plan is not None and not is_shown)
+        set_main(self._save_image, self._plan is not None and is_shown, is_small=True)
 
     def _set_strength(self, strength: float) -> None:
         self.session.strength.value = strength
@@ -136,6 +144,7 @@ class NormalizationWidget(Dock):
         for control in (self._main, self.switch, self.strength, self._save_image):
             set_available(control, problem)
         set_available(self._save_profile, no_reference)
+        self._show_next_step()
         self._plot(
             _PLOTS[1], reference.preview.histograms if reference and reference.preview else ()
         )

@@ -12,9 +12,10 @@ from histolens import stains
 from histolens.common.errors import HistoLensError
 from histolens.common.files import user_folder, write_bytes
 from histolens.common.progress import Progress
-from histolens.plugin.controls.basic import button, combo_box, pixmap, text_label
+from histolens.plugin.controls.basic import button, combo_box, pixmap, set_main, text_label
 from histolens.plugin.controls.dialogs import IMAGE_PATTERNS, ask_files
 from histolens.plugin.controls.dock import Dock
+from histolens.plugin.earlier_images import EarlierImages
 from histolens.plugin.jobs import WriteQueue
 from histolens.plugin.reader import slide_opener
 from histolens.stains import StainModel, StainSettings
@@ -42,7 +43,7 @@ class ReferenceChooser(QWidget):
         self.layers = combo_box()
         self.layers.setPlaceholderText("From an open image")
         self.layers.activated.connect(self._from_layer)
-        files = button(
+        self._files = files = button(
             "From files…", self._from_files, "One image, several to pool, or a saved profile."
         )
         grid = QGridLayout(self)
@@ -81,8 +82,13 @@ class ReferenceChooser(QWidget):
 
     def _from_layer(self, index: int) -> None:
         session = self._session
-        layer = session.choices()[index]
+        earlier = self.layers.itemData(index)
         self.layers.setCurrentIndex(-1)
+        if earlier is not None:
+            automatic = self._automatic()
+            self.use(lambda progress: stains.fit_reference(earlier.open(), automatic, progress))
+            return
+        layer = session.choices()[index]
         settings = session.stains.settings if layer is session.source else self._automatic()
         open_layer = slide_opener(layer)
         self.use(lambda progress: stains.fit_reference(open_layer(), settings, progress))
@@ -100,11 +106,14 @@ class ReferenceChooser(QWidget):
     def _list_layers(self) -> None:
         self.layers.clear()
         self.layers.addItems([layer.name for layer in self._session.choices()])
+        for image in EarlierImages.of(self._session).closed():
+            self.layers.addItem(image.name, image)
         self.layers.setCurrentIndex(-1)
 
     def _show_reference(self) -> None:
         reference = self._session.reference.value
         preview = reference.preview if reference else None
+        set_main(self._files, reference is None, is_small=True)
         if preview is None:
             self.name.setText("Reference: a saved profile" if reference else _NONE_YET)
             self.thumbnail.setPixmap(QPixmap())

@@ -3,19 +3,20 @@
 from napari.components import ViewerModel
 
 from histolens.common.errors import HistoLensError
-from histolens.plugin.controls.basic import button, column, fold, set_available
+from histolens.plugin.controls.basic import button, column, fold, heading, set_available
 from histolens.plugin.controls.dock import Dock
 from histolens.plugin.controls.forms import control_for
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.controls.view_switch import ViewSwitch
+from histolens.plugin.desk.reading_desk import serve
 from histolens.plugin.display.layers import ORIGINAL
 from histolens.plugin.live_pictures import LivePictures, Picture
 from histolens.plugin.separation.plane_plot import StainPlanePlot
-from histolens.plugin.separation.stain_area import StainArea
+from histolens.plugin.separation.stain_area import AREA, StainArea
 from histolens.plugin.separation.stain_choice import StainChoice
 from histolens.plugin.separation.stain_export import StainExport
 from histolens.plugin.separation.stain_readout import StainReadout
-from histolens.plugin.separation.stain_sliders import StainSliders
+from histolens.plugin.separation.stain_sliders import MOST_STAINS, StainSliders
 from histolens.plugin.separation.stain_vectors import StainVectors
 from histolens.plugin.stain_fit import short_names
 from histolens.slides import TileOperation
@@ -36,6 +37,7 @@ class SeparationWidget(Dock):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         session, fit = self.session, self.session.stains
+        serve(self, (*stain_roles(MOST_STAINS), RESIDUAL), [AREA])
         self._fit = fit
         self._drawn: StainModel | None = None
         self._pictures = LivePictures(session, self)
@@ -54,10 +56,11 @@ class SeparationWidget(Dock):
             button("Separate stains", self.separate, "Show each stain as a layer.", main=True),
             self.switch,
             self.notes,
-            self.vectors,
             self.readout.label,
+            heading("Stain colours"),
+            self.vectors,
+            heading("Fine-tune", button("Reset", self._reset, "Go back to the automatic values.")),
             self.sliders,
-            button("Reset", self._reset, "Go back to the automatic values."),
             fold("Stain plot", self.plane),
             fold("Method and area", self.method, StainArea(self)),
             fold("Save, and exchange with QuPath", StainExport(self)),

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 from qtpy.QtWidgets import QCheckBox, QWidget
 
-from histolens.plugin.controls.basic import button, row, set_available, stack
+from histolens.plugin.controls.basic import button, row, set_available, set_main, stack
+from histolens.plugin.controls.keys import bind_button
 from histolens.plugin.controls.pick_button import PickButton
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.detection.detect.detection_sliders import DetectionSliders
@@ -41,9 +41,11 @@ class DetectPanel(QWidget):
         whole = button(
             "Detect ROIs",
             self.proposals.detect,
-            "Propose ROIs in the whole image. What you marked yourself is never changed.",
+            "Propose ROIs in the whole image. What you marked yourself is never changed. Key: D",
             main=True,
         )
+        self._whole = whole
+        bind_button(session.viewer, "D", whole)
         in_view = button("This view", self._detect_view, "Propose ROIs only in what is on screen.")
         pen = button(
             "ROIs from pen",
@@ -56,7 +58,10 @@ class DetectPanel(QWidget):
             self.clicks.toggle,
             "Click tissue to give its region the class in use, or again to take that away.",
             once=False,
+            glyph="auto_fix",
+            key="W",
         )
+        region.setText("Region")
         self._need_an_image = (whole, in_view, pen, region)
         self.learning = QCheckBox("Learn from strokes")
         self.learning.setProperty("tip", "After each stroke, update the proposal on this image.")
@@ -65,23 +70,19 @@ class DetectPanel(QWidget):
         self.learning.setChecked(self.proposals.learns)
 
         navigator = Navigator.of(session)
-        self._images = row(
-            button("Previous image", partial(navigator.step, -1), "In the project (Shift+N)."),
-            button("Next image", partial(navigator.step, 1), "In the project (N)."),
-            button("Save and next", navigator.save_and_next, "Save as ground truth and go on (G)."),
-        )
-        self.tools = LabelTools(session, self._images)
+        self.tools = LabelTools(session, [region], [self.learning])
 
         actions = row(whole, in_view, pen)
         actions.layout().setStretch(0, 1)
         stack(
             self,
-            *(actions, self.stepper, self.maps, self.sliders.main),
-            *(row(region, self.learning), self.tools, self.sliders.advanced),
+            *(actions, self.stepper, self.sliders.main, self.maps, self.tools),
+            self.sliders.advanced,
         )
 
         for worker in (self.proposals.runner, self.clicks.writes, self.maps.runner):
             status.watch(worker)
+        self.tools.next_step_changed.connect(self._show_next_step)
         self.proposals.noted.connect(status.say)
         navigator.said.connect(status.say)
         self.proposals.found.connect(self._show_maps)
@@ -101,10 +102,13 @@ class DetectPanel(QWidget):
         self.proposals.learns = on
         remember(_LEARNS_KEY, on)
 
+    def _show_next_step(self) -> None:
+        set_main(self._whole, self.tools.next_step is None)
+
     def _refresh(self) -> None:
         for control in self._need_an_image:
             set_available(control, self._session.problem)
-        self._images.setVisible(self._session.project.value is not None)
+        self._show_next_step()
         published = self._choice.value and self._choice.value.features == "published"
         reason = "The published method has no learned map for strokes to correct."
         set_available(self.learning, reason if published else "")

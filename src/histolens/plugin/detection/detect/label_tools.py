@@ -1,8 +1,10 @@
 """The brushes, undo, and saving labels as ground truth."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from qtpy.QtWidgets import QWidget
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QPushButton, QSizePolicy, QWidget
 
 from histolens.annotations import State
 from histolens.annotations.labels.classes import NOT_ROI
@@ -12,18 +14,24 @@ from histolens.common.wording import listed
 from histolens.plugin.controls.basic import (
     button,
     column,
+    heading,
     row,
     set_available,
+    set_main,
     stack,
     text_label,
 )
 from histolens.plugin.controls.forms import ParameterSlider
+from histolens.plugin.controls.icons import ABOVE_TEXT, ICON_ONLY, IconButton
+from histolens.plugin.controls.keys import bind_button
 from histolens.plugin.controls.menu_button import Choices, MenuButton
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.detection.detect.class_buttons import ClassButtons, swatch, tool_button
 from histolens.plugin.detection.detect.class_menu import ClassMenu
+from histolens.plugin.detection.detect.outline_legend import OutlineLegend
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.labels.layer import DEFAULT_BRUSH_SIZE, NOT_ROI_COLOUR
+from histolens.plugin.labels.navigator import Navigator
 from histolens.plugin.session import Session
 
 BRUSH_SIZE = Parameter(
@@ -31,31 +39,47 @@ BRUSH_SIZE = Parameter(
 )
 
 _TOOLS = {
-    NOT_ROI: ("paint", "Paint what has no class. The detector learns from it."),
-    "Eraser": ("erase", "Remove labels. Detection leaves what you erase empty."),
+    "Move": ("pan_zoom", "cursor_move", "Z", "Drag the image. Holding Space does this too."),
+    "Brush": ("paint", "brush", "P", "Paint the chosen class. Detection never changes strokes."),
     "Polygon": (
         "polygon",
-        "Click the corners, then double-click the first. It is filled with the brush that you "
-        "used last. Esc cancels it.",
+        "vector_polygon",
+        "T",
+        "Click the corners, then double-click the first. It is filled with the chosen class. "
+        "Esc cancels it.",
     ),
-    "Move": ("pan_zoom", "Drag the image. Holding the space bar does this with any tool."),
+    "Eraser": ("erase", "eraser", "E", "Remove labels. Detection leaves what you erase empty."),
 }
+"""napari's mode, the icon, the key and the tooltip."""
 _PAINTING_MODES = ("paint", "polygon", "fill")
 
 
 class LabelTools(QWidget):
     """Named buttons for the labels layer, and a line that says whether the work is saved."""
 
-    def __init__(self, session: Session, *more_buttons: QWidget) -> None:
+    next_step_changed = Signal()
+
+    def __init__(
+        self,
+        session: Session,
+        region_tools: Sequence[QWidget] = (),
+        options: Sequence[QWidget] = (),
+    ) -> None:
         super().__init__()
         self._session, self._editor = session, LabelsEditor.of(session)
-        editor = self._editor
+        editor, navigator = self._editor, Navigator.of(session)
         self._brush = editor.brush
+        self.next_step: QPushButton | None = None
+        """The button that stands out, or None while there are no labels to act on."""
         self.classes = ClassButtons(self._take_brush)
         self.tools = {
-            name: tool_button(name, partial(self._take_tool, name), tip)
-            for name, (_, tip) in _TOOLS.items()
+            name: self._tool(glyph, name, partial(self._take_mode, mode), tip, key)
+            for name, (mode, glyph, key, tip) in _TOOLS.items()
         }
+        for control in self.tools.values():
+            control.setCheckable(True)
+        tip = "Paint what has no class. The detector learns from it."
+        self.tools[NOT_ROI] = tool_button(NOT_ROI, partial(self._take_brush, None), tip)
         self.tools[NOT_ROI].setIcon(swatch(NOT_ROI_COLOUR))
         self.tools[NOT_ROI].setAccessibleName(f"{NOT_ROI} brush")
         self.class_menu = ClassMenu(session)
@@ -65,8 +89,9 @@ class LabelTools(QWidget):
             self.unknown, button("Confirm that none is missing", editor.settle, tip)
         )
         self.brush_size = ParameterSlider(BRUSH_SIZE)
-        self._undo = button("Undo", editor.undo, "Take back the last stroke or detection (Ctrl+Z).")
-        self._redo = button("Redo", editor.redo, "Ctrl+Shift+Z")
+        tip = "Take back the last stroke or detection."
+        self._undo = self._tool("undo", "Undo", editor.undo, tip, "Ctrl+Z")
+        self._redo = self._tool("redo", "Redo", editor.redo, "Do it again.", "Ctrl+Shift+Z")
         self._review = button(
             "Mark view as reviewed",
             editor.review_view,
@@ -82,30 +107,43 @@ class LabelTools(QWidget):
         self._reopen = button(
             "Reopen", editor.reopen, "Withdraw the ground truth, so that detection can change it."
         )
-        self._hide = button(
-            "Hide labels",
-            self._toggle_hidden,
-            "Look at the bare tissue. Any edit shows them again.",
+        self._previous = IconButton(
+            "chevron_left",
+            "Previous image",
+            partial(navigator.step, -1),
+            "The project's previous image.",
+            key="Shift+N",
+            style=ICON_ONLY,
         )
-        self._hide.setCheckable(True)
+        self._next = button("Next image", partial(navigator.step, 1), "In the project. Key: N")
+        self._next.setFixedWidth(self._next.sizeHint().width() + 14)
+        tip = "Save as ground truth, and go to the next image. Key: G"
+        self._save_and_next = button("Save and next", navigator.save_and_next, tip)
+        self.legend = OutlineLegend(session)
         self._versions = MenuButton(
             "Earlier versions", self._version_choices, "None yet", "Go back to earlier labels."
         )
-        self.saved, self.status = text_label(), StatusLine()
+        self.saved, self.status = text_label(), StatusLine(self)
         self.trouble = StatusLine()
-        not_roi, eraser, polygon, move = self.tools.values()
-        self._brushes = row(not_roi, eraser, self.class_menu)
+        move, brush, polygon, eraser, not_roi = self.tools.values()
+        self._brushes = row(not_roi, self.class_menu)
+        saving = row(self._save, self._save_and_next)
+        # Fixed shares, so that neither moves when the other turns bold.
+        for at, (control, share) in enumerate(((self._save, 3), (self._save_and_next, 2))):
+            control.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+            saving.layout().setStretch(at, share)
+        tools = (move, brush, polygon, *region_tools, eraser, self._undo, self._redo)
         stack(
             self,
-            self.classes,
+            heading("Correct", *options),
             self._brushes,
-            row(polygon, move, self._undo, self._redo),
+            stack(QWidget(), *tools, across=True, spacing=2),
             self.brush_size,
-            row(self._hide, self._versions),
+            self.legend,
+            heading("Accept", self._previous, self._next),
             self._review,
-            row(self._save, self._reopen),
-            # Above the messages, which change in height.
-            *more_buttons,
+            saving,
+            row(self._reopen, self._versions),
             self.saved,
             self._settling,
             self.trouble,
@@ -117,7 +155,12 @@ class LabelTools(QWidget):
         editor.warned.connect(self.status.warn)
         editor.edited.connect(self._clear_status)
         session.image_changing.connect(self._clear_status)
-        for signal in (editor.changed, editor.synced, session.image_changed):
+        for signal in (
+            editor.changed,
+            editor.synced,
+            session.image_changed,
+            session.project.changed,
+        ):
             signal.connect(self._show_state)
         for signal in (editor.canvas.tool_changed, session.picking_changed):
             signal.connect(self._show_tool)
@@ -129,11 +172,12 @@ class LabelTools(QWidget):
         self._brush.choose(class_id)
         self._take_mode("paint")
 
-    def _take_tool(self, name: str) -> None:
-        if name == NOT_ROI:
-            self._take_brush(None)
-        else:
-            self._take_mode(_TOOLS[name][0])
+    def _tool(
+        self, glyph: str, name: str, action: Callable[[], object], tip: str, key: str
+    ) -> IconButton:
+        control = IconButton(glyph, name, action, tip, key=key, style=ABOVE_TEXT)
+        bind_button(self._session.viewer, key.replace("Ctrl", "Control").replace("+", "-"), control)
+        return control
 
     def _take_painting_tool(self) -> None:
         """A polygon, the fill bucket or “Click a region” stays in hand for the other class."""
@@ -150,11 +194,6 @@ class LabelTools(QWidget):
             self._session.viewer.layers.selection.active = layer
             layer.set_brush(self._brush.value)
             layer.mode = mode
-        self._show_tool()
-
-    def _toggle_hidden(self) -> None:
-        if (layer := self._editor.layer) is not None:
-            layer.visible = not layer.visible
         self._show_tool()
 
     def _set_brush_size(self, size: float) -> None:
@@ -179,18 +218,15 @@ class LabelTools(QWidget):
         active, is_free = self._session.viewer.layers.selection.active, self._session.picker is None
         mode = layer.mode if is_free and layer is not None and layer is active else None
         brush = self._brush
-        for name, (tool_mode, _) in _TOOLS.items():
-            self.tools[name].setChecked(
-                mode == tool_mode and (name != NOT_ROI or brush.paints_not_roi)
-            )
+        for name, (tool_mode, *_) in _TOOLS.items():
+            self.tools[name].setChecked(tool_mode == (mode or ("pan_zoom" if is_free else None)))
         # Among several classes, the one in use matters with every tool.
-        is_shown = not brush.paints_not_roi if mode == "paint" else len(brush.classes) > 1
+        is_shown = mode in _PAINTING_MODES or len(brush.classes) > 1
+        self.tools[NOT_ROI].setChecked(is_shown and brush.paints_not_roi)
         for class_id, control in self.classes.buttons.items():
-            control.setChecked(is_shown and class_id == brush.in_use.id)
-        colour = NOT_ROI_COLOUR if brush.paints_not_roi else brush.in_use.colour
-        self.tools["Polygon"].setIcon(swatch(colour))
-        self._hide.setChecked(layer is not None and not layer.visible)
-        set_available(self._hide, "" if layer is not None else "No labels are shown.")
+            control.setChecked(
+                is_shown and not brush.paints_not_roi and class_id == brush.in_use.id
+            )
         self.brush_size.set_value(layer.brush_size if layer is not None else DEFAULT_BRUSH_SIZE)
 
     def _show_classes(self) -> None:
@@ -199,8 +235,8 @@ class LabelTools(QWidget):
         # A lone class shares its row with the other brushes.
         layout = self._brushes.layout() if len(classes) == 1 else self.layout()
         if layout.indexOf(self.classes) < 0:
-            layout.insertWidget(0, self.classes)
-        self.classes.setMinimumWidth(self.tools["Eraser"].sizeHint().width())
+            layout.insertWidget(int(layout is self.layout()), self.classes)
+        self.classes.setMinimumWidth(self.tools[NOT_ROI].sizeHint().width())
         unknown = [each.name for each in annotation.unknown_classes()] if annotation else []
         self.unknown.setText(
             f"Added after this image was finished, so unknown here: {listed(unknown)}. "
@@ -227,14 +263,33 @@ class LabelTools(QWidget):
         set_available(self._reopen, "" if has_areas else "Nothing here is ground truth yet.")
         self.saved.setText(_state_of(document) if document else "")
         self.trouble.warn(self._editor.saving.problem() or (document.problem if document else ""))
+        for control in (self._previous, self._next, self._save_and_next):
+            control.setVisible(self._session.project.value is not None)
+        self._show_next_step()
         self._show_tool()
+
+    def _show_next_step(self) -> None:
+        annotation = self._editor.annotation
+        areas = annotation.snapshot.areas if annotation else ()
+        if annotation is None or not (areas or annotation.snapshot.tiles):
+            step = None
+        elif areas and all(area.is_finished for area in areas):
+            step = self._save if self._next.isHidden() else self._next
+        elif self._review.isHidden():
+            step = self._save if self._next.isHidden() else self._save_and_next
+        else:
+            step = self._save if areas else self._review
+        for control in (self._review, self._save, self._save_and_next, self._next):
+            set_main(control, control is step, is_small=control in (self._review, self._next))
+        self.next_step = step
+        self.next_step_changed.emit()
 
 
 def _state_of(document: Document) -> str:
     annotation, project = document.annotation, document.project
     if document.problem or not annotation.has_work:
         return (
-            "The lighter colours are only a proposal."
+            "Dashed outlines are only a proposal."
             if annotation.snapshot.keys_with([State.PROPOSED])
             else ""
         )

@@ -137,9 +137,7 @@ class MapChooser(QWidget):
 
     def _show_only_chosen(self) -> None:
         for name in MAPS:
-            layer = self._session.layers.get(name)
-            if layer is not None and layer.visible != (name == self.chosen):
-                layer.visible = name == self.chosen
+            self._session.layers.set_visible(name, name == self.chosen)
 
     def _on_chosen(self) -> None:
         remember(_KEY, self.chosen)
@@ -152,7 +150,7 @@ class MapChooser(QWidget):
         if name in self._followed and self._session.layers.get(name) is event.source:
             if is_visible:
                 self.choose(name)
-            elif name == self.chosen:
+            elif name == self.chosen and not self._session.layers.is_set_aside(name):
                 self.choose(NO_MAP)
 
     def _on_removed(self, role: str) -> None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from histolens.annotations.measure.measurements import Measurements
 
 _ROLE = Qt.ItemDataRole
-_HEIGHT = 230
+_HEIGHT = 160
 _STYLE = "QTableView { font-size: 11px; } QHeaderView::section { font-size: 10px; padding: 1px 0; }"
 _AREA, _FIRST_STAIN = 1, 3
 _WIDTHS = (0.12, 0.21, 0.17, 0.25)
@@ -93,7 +93,7 @@ class MeasurementTable(QTableView):
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setFixedHeight(_HEIGHT)
+        self.setMinimumHeight(_HEIGHT)
         self.setStyleSheet(_STYLE)
         self.verticalHeader().hide()
         self.verticalHeader().setDefaultSectionSize(20)

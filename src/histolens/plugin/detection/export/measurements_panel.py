@@ -12,7 +12,15 @@ from histolens import rois
 from histolens.annotations.measure.measure_parameters import POSITIVE_THRESHOLD
 from histolens.common.progress import Progress, stage
 from histolens.common.wording import counted
-from histolens.plugin.controls.basic import button, column, combo_box, row, set_available, stack
+from histolens.plugin.controls.basic import (
+    button,
+    column,
+    combo_box,
+    heading,
+    row,
+    set_available,
+    stack,
+)
 from histolens.plugin.controls.dialogs import ask_save_path
 from histolens.plugin.controls.forms import control_for
 from histolens.plugin.controls.status import StatusLine
@@ -59,7 +67,7 @@ class MeasurementsPanel(QWidget):
         self.table = MeasurementTable()
         self._results = column(self.stain, self.table)
         buttons = row(self.measure_button, self.export_button)
-        stack(self, buttons, self.threshold, self._results, self.status)
+        stack(self, heading("Measure"), buttons, self.threshold, self._results, self.status)
 
         self._settled.timeout.connect(self.measure)
         self.stain.currentIndexChanged.connect(self.table.show_stain)

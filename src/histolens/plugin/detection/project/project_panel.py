@@ -26,8 +26,10 @@ from histolens.plugin.controls.basic import (
     button,
     column,
     fold,
+    heading,
     row,
     set_available,
+    set_main,
     stack,
     text_label,
 )
@@ -38,6 +40,7 @@ from histolens.plugin.controls.dialogs import (
     ask_folder,
     ask_pixel_size,
 )
+from histolens.plugin.controls.keys import SelectableList
 from histolens.plugin.controls.menu_button import Choices, MenuButton
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.detection.project.detect_all import DetectAll, DetectAllButton
@@ -50,7 +53,7 @@ from histolens.plugin.session import Session
 
 _TABLE_FILTER = "Tables (*.csv *.tsv *.txt *.xlsx);;All files (*)"
 _NOTES_SHOWN = 8
-_ROWS_SHOWN = 6
+_ROWS_SHOWN = 4
 
 
 class ProjectPanel(QWidget):
@@ -60,25 +63,29 @@ class ProjectPanel(QWidget):
         super().__init__()
         self._session, self._editor = session, LabelsEditor.of(session)
         self._navigator = navigator = Navigator.of(session)
-        self.summary, self.status = text_label(), StatusLine()
+        self.summary, self.status = text_label(), StatusLine(self)
         for worker in (session.project_writes, navigator.runner, navigator.writes):
             self.status.watch(worker)
         self._model = ProjectList(self)
         self.list = self._list_view()
         self.filters = ListFilters(navigator)
+        self._new = button("New project…", partial(self._choose_project, Project.create))
+        self._add = button("Add folder…", self._add_folder, "With the folders inside it.")
+        self._next = button("Next", partial(navigator.step, 1), "Key: N")
         self._adding = row(
             button("Add files…", self._add_files, "The images stay where they are."),
-            button("Add folder…", self._add_folder, "With the folders inside it."),
+            self._add,
             button("Import masks…", self._import_masks, "A folder with images/ and masks/."),
         )
         self._details = self._details_of_selection()
         self._with_project = column(
+            heading("Images"),
             self._adding,
             self.filters,
             self.list,
             row(
                 button("Previous", partial(navigator.step, -1), "Shift+N"),
-                button("Next", partial(navigator.step, 1), "N"),
+                self._next,
                 button(
                     "Most uncertain next",
                     navigator.go_to_most_uncertain,
@@ -97,11 +104,11 @@ class ProjectPanel(QWidget):
         )
         stack(
             self,
+            heading("Project", recover),
             self.summary,
             row(
-                button("New project…", partial(self._choose_project, Project.create)),
+                self._new,
                 button("Open project…", partial(self._choose_project, Project.open)),
-                recover,
             ),
             self._with_project,
             self.status,
@@ -121,16 +128,13 @@ class ProjectPanel(QWidget):
         self._show_project()
 
     def _list_view(self) -> QListView:
-        view = QListView()
+        view = SelectableList(self._session.viewer)
         view.setModel(self._model)
         view.setUniformItemSizes(True)
         view.setIconSize(THUMBNAIL)
-        view.setFixedHeight(_ROWS_SHOWN * (THUMBNAIL.height() + 4))
-        view.setSelectionMode(QListView.SelectionMode.ExtendedSelection)
+        view.setMinimumHeight(_ROWS_SHOWN * (THUMBNAIL.height() + 4))
         view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        # The keys stay with the canvas.
-        view.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         view.clicked.connect(self._on_clicked)
         view.selectionModel().selectionChanged.connect(self._show_selection)
         return view
@@ -280,6 +284,9 @@ class ProjectPanel(QWidget):
         project = self._navigator.project
         self._with_project.setVisible(project is not None)
         self._details.setVisible(project is not None)
+        step = self._new if project is None else self._next if project.entries else self._add
+        for control in (self._new, self._add, self._next):
+            set_main(control, control is step, is_small=True)
         self.filters.offer(project.entries if project else ())
         self._show_list()
 
@@ -287,7 +294,9 @@ class ProjectPanel(QWidget):
         project = self._navigator.project
         has_changed = self._model.show(project, self._navigator.listing)
         if project is None:
-            self.summary.setText("No project is open.")
+            self.summary.setText(
+                "No project is open. A project keeps the images, labels and detector of a study."
+            )
         elif has_changed:
             counts = Counter(entry.status for entry in project.entries)
             parts = [

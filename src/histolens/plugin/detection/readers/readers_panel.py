@@ -68,7 +68,7 @@ class ReadersPanel(QWidget):
         self.first, self.second, self.table = combo_box(), combo_box(), ResultsTable()
         self.first.setAccessibleName("First reader")
         self.second.setAccessibleName("Second reader")
-        self.table.setFixedHeight(_TABLE_HEIGHT)
+        self.table.setMinimumHeight(_TABLE_HEIGHT)
         self.overlay = QCheckBox("Show where they differ")
         self._export = button("Export…", self._write, "Every figure, as a CSV file.")
         self._to_consensus = button(

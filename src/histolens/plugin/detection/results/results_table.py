@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from histolens.annotations.study.listing import natural_key
 from histolens.plugin.controls.basic import tooltip
 
 _ROLE = Qt.ItemDataRole
-_HEIGHT = 300
+_HEIGHT = 160
 _STYLE = (
     "QTableView { font-size: 11px; } QHeaderView::section { font-size: 10px; padding: 1px 3px; }"
 )
@@ -27,6 +28,11 @@ class Line:
     """The image that a click opens."""
     cells: tuple[str | float | None, ...]
     note: str
+
+
+def _wrapped(title: str) -> str:
+    """A long class name must not push the other classes out of a narrow panel."""
+    return "\n".join(textwrap.fill(line, 12, break_long_words=False) for line in title.split("\n"))
 
 
 class _Lines(QAbstractTableModel):
@@ -51,7 +57,11 @@ class _Lines(QAbstractTableModel):
 
     def headerData(self, section: int, orientation: Any, role: int = _ROLE.DisplayRole) -> Any:
         is_title = orientation == Qt.Orientation.Horizontal and role == _ROLE.DisplayRole
-        return self.headings[section][0] if is_title and section < len(self.headings) else None
+        return (
+            _wrapped(self.headings[section][0])
+            if is_title and section < len(self.headings)
+            else None
+        )
 
     def sort(self, column: int, order: Any = Qt.SortOrder.AscendingOrder) -> None:
         def key(line: Line) -> Any:
@@ -77,9 +87,9 @@ class ResultsTable(QTableView):
         self.setModel(self._model)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
-        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.setTextElideMode(Qt.TextElideMode.ElideLeft)
         self.setWordWrap(False)
-        self.setFixedHeight(_HEIGHT)
+        self.setMinimumHeight(_HEIGHT)
         self.setStyleSheet(_STYLE)
         # The keys stay with the canvas.
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -115,6 +125,6 @@ class ResultsTable(QTableView):
         """Qt's own fit leaves room for a sort arrow in each column, which a narrow panel lacks."""
         metrics = self.horizontalHeader().fontMetrics()
         for column, (title, _) in enumerate(self._model.headings):
-            heading = max(map(metrics.horizontalAdvance, title.split("\n"))) + _MARGINS
+            heading = max(map(metrics.horizontalAdvance, _wrapped(title).split("\n"))) + _MARGINS
             width = max(heading, self.sizeHintForColumn(column))
             self.setColumnWidth(column, width if column else min(width, _WIDEST_NAME))

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QLabel
 from histolens import rois
 from histolens.common.files import new_folder
 from histolens.common.progress import Progress
-from histolens.plugin.controls.basic import button, row, stack, tooltip
+from histolens.plugin.controls.basic import button, heading, row, stack, tooltip
 from histolens.plugin.detection.train.features_chooser import FeaturesChooser
 from histolens.plugin.detection.train.project_job import ProjectJob
 from histolens.plugin.session import Session
@@ -36,7 +36,13 @@ class EvaluationPanel(ProjectJob):
         self.table.setTextFormat(Qt.TextFormat.RichText)
         self.table.setWordWrap(True)
         self.table.setToolTip(tooltip("On patients not trained on. “All” is marking everything."))
-        stack(self, row(self.start_button, self._open_button), self.status, self.table)
+        stack(
+            self,
+            heading("Test on new patients"),
+            row(self.start_button, self._open_button),
+            self.status,
+            self.table,
+        )
         self._clear()
         session.project.changed.connect(self._clear)
 
@@ -81,7 +87,8 @@ def _methods(evaluation: Evaluation) -> str:
     overall = evaluation.summary[: len(METHODS)]
     lines = [["", *("All" if each.method == EVERYTHING else each.method for each in overall)]]
     for measure, (title, _) in MEASURES.items():
-        lines.append([title, *(formatted(each.agreement, measure) for each in overall)])
+        if measure != "decibels":  # The report has it, with its meaning.
+            lines.append([title, *(formatted(each.agreement, measure) for each in overall)])
     return _table(lines)
 
 

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING
 
 from histolens import rois
 from histolens.common.errors import HistoLensError
-from histolens.plugin.controls.basic import button, row, set_available, stack, text_label, tooltip
+from histolens.plugin.controls.basic import (
+    button,
+    heading,
+    row,
+    set_available,
+    stack,
+    text_label,
+    tooltip,
+)
 from histolens.plugin.controls.dialogs import ask_file, ask_save_path
 from histolens.plugin.controls.plots import Plot
 from histolens.plugin.detection.train.features_chooser import FeaturesChooser
@@ -55,7 +63,7 @@ class TrainingPanel(ProjectJob):
             button("Load…", self._load, "Use a detector from a file."),
         )
         training = (self.features, self.start_button, self._hint, *self.plots, self.status)
-        stack(self, *training, self.description, others, spacing=6)
+        stack(self, *training, heading("Detector"), self.description, others, spacing=6)
         self.features.changed.connect(self._follow_features)
         self._choice.replaced.connect(self._refresh)
         session.project.changed.connect(self._refresh)
@@ -84,8 +92,9 @@ class TrainingPanel(ProjectJob):
         for index, plot in enumerate(self.plots):
             plot.setVisible(index < len(useful))
         for plot, colour, (stage, values) in zip(self.plots, _STAGE_COLOURS, useful, strict=False):
-            digits = int(values[0] <= 100)
-            caption = f"{stage}: {values[0]:,.{digits}f} → {values[-1]:,.{digits}f}"
+            # The stage is named after its energy, which only a reader of the paper needs.
+            caption = f"{stage.split(' (')[0]}: {1 - values[-1] / values[0]:.0%} less error"
+            plot.setToolTip(tooltip(f"{stage}: {values[0]:,.1f} → {values[-1]:,.1f}"))
             plot.show_lines([(range(len(values)), values, colour)], caption)
 
     def _on_trained(self, project: Project, detector: Detector) -> None:

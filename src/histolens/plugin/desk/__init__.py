@@ -1,0 +1,1 @@
+"""What lies on the canvas and around it: magnification, overview, ruler and comparison."""
