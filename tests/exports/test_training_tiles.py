@@ -10,6 +10,7 @@ import histolens as hl
 from histolens.annotations import State, load_examples
 from histolens.annotations.labels.replica import Replica
 from histolens.annotations.project.store import LabelStore
+from histolens.annotations.readers.roster import add_reader
 from histolens.exports import training_tiles
 from histolens.slides.phantom import he_phantom
 
@@ -111,6 +112,22 @@ def test_background_is_not_known_where_a_class_came_later(tmp_path):
     truth[20:60, 20:60], truth[:100, 100:200] = 1, 0
     assert np.array_equal(assembled(tmp_path / "out")[0], truth)
     assert "before a class was added" in " ".join(saved.notes)
+
+
+def test_what_readers_dispute_is_not_known(tmp_path):
+    def first(labels):
+        mark(labels, (20, 20, 60, 100), State.ROI, 1)
+        labels.finish(labels.window)
+
+    project = study(tmp_path, first)
+    theirs, labels = add_reader(project, "Bo"), hl.Annotation(SHAPE, classes=project.classes)
+    mark(labels, (20, 20, 60, 60), State.ROI, 1)
+    labels.finish(labels.window)
+    LabelStore(theirs, theirs.entries[0], Replica(labels)).push()
+    hl.write_tiles(tmp_path / "out", project, side=64)
+    truth = np.zeros(SHAPE)
+    truth[20:60, 20:60], truth[20:60, 60:100] = 1, 255
+    assert np.array_equal(assembled(tmp_path / "out")[0], truth)
 
 
 def test_patients_are_listed_and_file_names_only_on_request(tmp_path):

@@ -18,6 +18,7 @@ from histolens.exports.figure_panels import PanelSources, class_outlines, window
 from histolens.exports.imported_rois import labels_from
 from histolens.rois import Detection, Detector
 from histolens.slides import ImageLike, Slide, Window, open_image
+from histolens.slides.writers.reduction import check_rois_fit
 from histolens.slides.writers.writing import check_not_original
 from histolens.stains import StainModel
 
@@ -121,11 +122,8 @@ def _checked_rois(rois: Any, classes: Sequence[str] | None, slide: Slide) -> Roi
     if isinstance(rois, Outlines):
         rois = labels_from(rois.on(slide), slide)
     grid = None if rois is None else Rois.of(rois, classes)
-    if grid and tuple(grid.shape) != slide.shape:
-        raise HistoLensError(
-            f"These ROIs are for an image of {grid.shape[1]:,} × {grid.shape[0]:,} pixels, but "
-            f"{slide.name} has {slide.shape[1]:,} × {slide.shape[0]:,}."
-        )
+    if grid:
+        check_rois_fit(grid.shape, slide)
     return grid
 
 

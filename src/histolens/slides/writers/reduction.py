@@ -59,11 +59,7 @@ class Reduction:
             shape = keep.image_shape if is_detection else mask.shape
             grid = keep.window if is_detection else Window.whole(shape)
             read, has_rois = partial(resampled_mask, mask, grid), bool(mask.any())
-        if tuple(shape) != slide.shape:
-            raise HistoLensError(
-                f"These ROIs are for an image of {shape[1]:,} × {shape[0]:,} pixels, but "
-                f"{slide.name} has {slide.shape[1]:,} × {slide.shape[0]:,}."
-            )
+        check_rois_fit(shape, slide)
         if not has_rois:
             raise HistoLensError("There are no ROIs, so nothing would keep its quality.")
         return cls(read, grid.downsample, margin)
@@ -122,6 +118,15 @@ class Reduction:
         # A tile has one quality. What the low one has rounded to 0 costs nothing at the high one.
         mixed = np.where(kept[..., None], tile, simplejpeg.decode_jpeg(rough))
         return encode_tile(mixed, quality, compact=True)
+
+
+def check_rois_fit(shape: tuple[int, ...], slide: Slide) -> None:
+    """Refuse ROIs that were made for an image of another `shape`."""
+    if tuple(shape) != slide.shape:
+        raise HistoLensError(
+            f"These ROIs are for an image of {shape[1]:,} × {shape[0]:,} pixels, but "
+            f"{slide.name} has {slide.shape[1]:,} × {slide.shape[0]:,}."
+        )
 
 
 def size_report(path: Path, slide: Slide) -> str:
