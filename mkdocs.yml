@@ -14,6 +14,7 @@ nav:
       - guide/normalize.md
       - guide/detect.md
       - guide/annotate.md
+      - guide/readers.md
       - guide/study.md
       - guide/cells.md
       - guide/exchange.md

@@ -24,6 +24,7 @@ from qtpy.QtWidgets import (
 )
 
 import histolens as hl
+from histolens.annotations import add_reader
 from histolens.plugin.detection.detect.class_menu import ClassMenu
 from histolens.plugin.launch import PLUGIN, WIDGETS, dock_widgets
 from histolens.slides.phantom import he_phantom
@@ -62,6 +63,8 @@ class Monkey:
             (QFileDialog, "getExistingDirectory", lambda: one_of(self.folders)),
             (QInputDialog, "getText", lambda: (self.random.choice(NAMES), True)),
             (QColorDialog, "getColor", lambda: QColor(self.random.choice(["red", ""]))),
+            (QInputDialog, "getItem", lambda: ("Consensus", True)),
+            (QMessageBox, "question", lambda: QMessageBox.StandardButton.Yes),
             (QMessageBox, "warning", lambda: QMessageBox.StandardButton.Discard),
             (QDialog, "exec", lambda: 0),
             (QDesktopServices, "openUrl", lambda: True),
@@ -89,6 +92,13 @@ class Monkey:
     def change_classes(self):
         menu = self.widgets["ROI detection"].findChild(ClassMenu).menu()
         self.choose_a_line(menu)
+
+    def change_reader(self):
+        widget, project = self.widgets["ROI detection"], self.user.session.project.value
+        if project is not None and not project.readers:
+            add_reader(project, "Bo", first_reader="Ann")
+        elif project is not None and (box := widget.reader_bar.choice).count():
+            box.activated.emit(self.random.randrange(box.count()))
 
     def press_a_key(self):
         QTest.keyClick(self.user.canvas, self.random.choice("0123=-mxngrshdwtpe,."))
@@ -152,6 +162,7 @@ class Monkey:
             self.stroke: 12,
             self.change_classes: 6,
             self.press_a_key: 6,
+            self.change_reader: 5,
             self.meddle_with_a_layer: 8,
             self.open_image: 2 if self.user.session.slide else 40,
             self.reopen_widget: 1,

@@ -18,7 +18,7 @@ from histolens.batch import Recipe, run_batch
 from tests.annotations.project.test_recovery import unplugged
 from tests.annotations.readers.readings import ANN, BO, on_disk, two_readers
 from tests.annotations.study.studies import STROMA, TUMOR, block, opened, paint, tissue_of
-from tests.batch.cohorts import rows
+from tests.batch.cohorts import pixels, rows
 
 DISPUTED = ANN != BO
 CORNER = block(STROMA, np.s_[:5], np.s_[:5])
@@ -69,10 +69,13 @@ def test_readers_keep_their_own_labels_and_status(readers):
             add_reader(ann, name)
 
 
-def test_disputed_pixels_train_only_once_they_are_settled(readers):
+def test_disputed_pixels_train_only_once_they_are_settled(readers, tmp_path):
     ann, bo = readers
     assert np.array_equal(truth(ann).known, ~DISPUTED)
     assert np.array_equal(truth(ann).labels, ANN * ~DISPUTED)
+    hl.write_tiles(tmp_path / "tiles", ann.folder, side=256)
+    mask = pixels(min((tmp_path / "tiles" / "masks").iterdir()))[: len(ANN)]
+    assert np.array_equal(mask == 255, DISPUTED)
     assert truth(ann, 1).known.all() and np.array_equal(truth(ann, 1).labels, ANN)
 
     document = opened(ann.consensus(), 0)
@@ -132,6 +135,7 @@ def test_results_leave_out_what_is_disputed_and_say_so(readers, tmp_path):
         for part in ((ANN == TUMOR) & ~DISPUTED, ~DISPUTED, DISPUTED)
     )
     assert "disputed" in row["note"] and "disputed" in results.patients[0]["note"]
+    assert (row["status"], results.patients[0]["status"]) == ("disputed", "1 finished, 1 disputed")
     assert "disagree" in results.notes[0] and "0.png" in results.notes[0]
     own = hl.measure_project(bo, consensus=False).images[0]
     assert own["area_px"] == np.count_nonzero(tissue & (BO == TUMOR))

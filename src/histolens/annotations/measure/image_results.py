@@ -20,6 +20,7 @@ from histolens.common.progress import Progress
 from histolens.common.stored import Stored
 from histolens.slides import Slide
 
+DISPUTED = "disputed"
 _OVERVIEW_SIDE = 360
 
 
@@ -47,6 +48,11 @@ class ImageResult(Stored):
     cells: ImageCells | None = None
     overview: bytes = b""
     """A small PNG of the class ids and the tissue that were counted."""
+
+    @property
+    def status(self) -> str:
+        """The `basis`, unless some of the tissue is left out for being disputed."""
+        return DISPUTED if self.disputed_px else str(self.basis)
 
     def with_disputed_tissue(self) -> "ImageResult":
         """For figures of all tissue, to which the classes do not matter."""

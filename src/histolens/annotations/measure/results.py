@@ -16,7 +16,7 @@ from histolens.annotations.measure.cell_results import (
     cell_row,
 )
 from histolens.annotations.measure.class_figures import ClassFigures
-from histolens.annotations.measure.image_results import ImageResult
+from histolens.annotations.measure.image_results import DISPUTED, ImageResult
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.study.basis import Basis
 from histolens.annotations.study.listing import natural_key
@@ -157,7 +157,7 @@ class Results:
             "image": entry.name,
             "patient": entry.group,
             "class": kind.name,
-            "status": str(result.basis),
+            "status": result.status,
             "pixel_size_um": result.pixel_size_um,
             "detector": result.detector or None,
             "note": _remark(result),
@@ -181,7 +181,7 @@ class Results:
         ]
         figures, note = _pooled(known) if known else ({}, "")
         left_out = len(images) - len(known)
-        bases = {result.basis for _, result in images}
+        bases = {result.status for _, result in images}
         notes = (
             f"{left_out:,} of {counted(len(images), 'image')} left out." * (left_out > 0),
             "Includes a reduced slide." * any(result.is_reduced for _, result, _ in known),
@@ -190,7 +190,7 @@ class Results:
         return dict.fromkeys(self.patient_columns) | {
             "patient": patient,
             "class": kind.name,
-            "status": _tally(images) if len(bases) > 1 else str(bases.pop()),
+            "status": _tally(images) if len(bases) > 1 else bases.pop(),
             **figures,
             "images": len(known),
             "note": " ".join(filter(None, notes)),
@@ -235,8 +235,8 @@ def _remark(result: ImageResult) -> str:
 
 
 def _tally(images: Sequence[Measured]) -> str:
-    counts = Counter(result.basis for _, result in images)
-    return ", ".join(f"{counts[basis]:,} {basis}" for basis in Basis if counts[basis])
+    counts = Counter(result.status for _, result in images)
+    return ", ".join(f"{counts[basis]:,} {basis}" for basis in (*Basis, DISPUTED) if counts[basis])
 
 
 def _pooled(parts: Sequence[tuple[Entry, ImageResult, ClassFigures]]) -> tuple[Row, str]:

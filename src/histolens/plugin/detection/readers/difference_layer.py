@@ -4,6 +4,7 @@ from collections.abc import Callable
 from html import escape
 from typing import TypeAlias
 
+import cv2
 import numpy as np
 from qtpy.QtCore import QObject, Qt, QTimer
 from qtpy.QtWidgets import QLabel
@@ -11,6 +12,7 @@ from qtpy.QtWidgets import QLabel
 from histolens.annotations import Annotation
 from histolens.annotations.labels.consensus import Opinion
 from histolens.annotations.labels.paint_buffer import window_for_view
+from histolens.annotations.readers.disputes import Dispute
 from histolens.plugin.display.layers import Rank
 from histolens.plugin.jobs import Runner
 from histolens.plugin.session import Session
@@ -19,14 +21,16 @@ from histolens.slides import Window
 DIFFERENCES = "differences"
 ONLY_FIRST, ONLY_SECOND, OTHER_CLASS, IN_HAND = 1, 2, 3, 4
 DIFFERENCE_COLOURS = {
-    ONLY_FIRST: (0, 200, 255),
-    ONLY_SECOND: (255, 130, 0),
-    OTHER_CLASS: (0, 0, 0),
-    IN_HAND: (255, 230, 0),
+    ONLY_FIRST: (0, 90, 255),
+    ONLY_SECOND: (0, 225, 190),
+    OTHER_CLASS: (255, 230, 0),
+    IN_HAND: (0, 0, 0),
 }
 """They differ in lightness too, for colour-blind users."""
-_RGBA = np.array([(0, 0, 0, 0), *((*rgb, 255) for rgb in DIFFERENCE_COLOURS.values())], np.uint8)
+_RGBA = np.array([(0, 0, 0, 0), *((*rgb, 110) for rgb in DIFFERENCE_COLOURS.values())], np.uint8)
+_RGBA[IN_HAND, 3] = 255
 _CAMERA_REST_MS = 120
+_CELLS_PER_LINE_WIDTH = 150
 
 Kinds: TypeAlias = Callable[[Window], np.ndarray]
 """Gives a key of `DIFFERENCE_COLOURS`, or 0, for each cell of a window."""
@@ -37,6 +41,13 @@ def differences(first: Annotation, second: Annotation, window: Window) -> np.nda
     own, other = Opinion.of(first, window), Opinion.of(second, window)
     kinds = (own.labels > 0) * np.uint8(ONLY_FIRST) + (other.labels > 0) * np.uint8(ONLY_SECOND)
     return kinds * own.contradicts(other)
+
+
+def ringed(dispute: Dispute, window: Window) -> np.ndarray:
+    """The `Kinds` of the dispute in hand: a line around it, which leaves its tissue bare."""
+    inside = dispute.mask(window).view(np.uint8)
+    width = 1 + max(dispute.window.at(window.downsample).shape) // _CELLS_PER_LINE_WIDTH
+    return (cv2.dilate(inside, np.ones((3, 3)), iterations=width) - inside) * np.uint8(IN_HAND)
 
 
 class DifferenceLayer(QObject):
@@ -72,9 +83,9 @@ class DifferenceLayer(QObject):
         window = window_for_view(grid, self._session.visible_window(), self._window)
 
         def put(picture: np.ndarray) -> None:
-            style = {"name": "Readers differ", "rgb": True, "opacity": 0.45}
+            style = {"name": "Readers differ", "rgb": True}
             self._session.layers.show_image(
-                DIFFERENCES, picture, window, Rank.MAP, contrast_limits=(0, 255), **style
+                DIFFERENCES, picture, window, Rank.OUTLINE, contrast_limits=(0, 255), **style
             )
 
         if window != self._window:

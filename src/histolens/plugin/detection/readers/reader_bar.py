@@ -8,6 +8,8 @@ from histolens.plugin.controls.basic import combo_box, set_tip, stack
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.session import Session
 
+_NARROW_TABS = "QTabBar::tab { padding-left: 2px; padding-right: 2px; margin: 0; }"
+
 
 class ReaderBar(QWidget):
     """Choosing another reader makes `session.project` theirs."""
@@ -52,6 +54,7 @@ class ReaderBar(QWidget):
         self.setVisible(has_readers)
         if self._tabs.isTabVisible(self._tab) != has_readers:
             self._tabs.setTabVisible(self._tab, has_readers)
+            self._tabs.setStyleSheet(_NARROW_TABS * has_readers)
         if project is None or not project.readers:
             return
         listed = [(each.id, each.name + " (blind)" * each.is_blind) for each in project.readers]

@@ -6,7 +6,6 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from cachetools import LRUCache
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox, QLabel, QWidget
@@ -20,10 +19,10 @@ from histolens.plugin.controls.basic import button, column, combo_box, row, stac
 from histolens.plugin.controls.dialogs import ask_save_path
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.detection.readers.difference_layer import (
-    IN_HAND,
     DifferenceLayer,
     DifferenceLegend,
     differences,
+    ringed,
 )
 from histolens.plugin.detection.readers.dispute_tools import DisputeTools
 from histolens.plugin.detection.readers.roster_menu import RosterMenu
@@ -207,7 +206,7 @@ class ReadersPanel(QWidget):
             self._reader.cancel()
             if self._overlaid is not dispute:
                 self._overlaid, grid = dispute, document.annotation.window
-                self.layer.show(grid, lambda w: dispute.mask(w) * np.uint8(IN_HAND))
+                self.layer.show(grid, partial(ringed, dispute))
         elif self.overlay.isChecked():
             pair, shown = self._pair(), self._overlaid
 
@@ -271,9 +270,9 @@ def _summary(comparison: ReaderComparison) -> str:
     figures = ["–" if value is None else f"{value:.2f}" for value in _by_class(pooled)]
     return "\n".join(
         [
-            f"They differ on {pooled.differing:.1%} of {counted(len(comparison.images), 'image')}.",
+            f"{counted(len(comparison.images), 'image')}: {pooled.differing:.1%} of the area differs.",
             *(
-                f"{name}: Dice {dice}, kappa {kappa}"
+                f"{name}: Dice\u00a0{dice}, kappa\u00a0{kappa}"
                 for name, dice, kappa in zip(
                     comparison.classes.names, figures[::2], figures[1::2], strict=True
                 )
