@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 import histolens as hl
+from histolens.annotations import add_reader, import_reading
 from histolens.plugin.demo import sample_reference, sample_slide
 from histolens.plugin.desk.own_window import arrange_window
 from histolens.plugin.desk.reading_desk import desk_of
@@ -41,6 +42,16 @@ def draw_figure():
     hl.write_figure(path, slide, hl.detect_rois(slide), dpi=150, **options)
     Image.open(path).save(path.with_suffix(".jpg"), quality=85)
     path.unlink()
+
+
+def second_reader(project, folder):
+    """A colleague who draws each ROI a little wider and to one side."""
+    folder.mkdir()
+    for seed in range(1, 5):
+        roi = he_phantom((512, 640), seed).roi.astype(np.uint8)
+        theirs = cv2.dilate(np.roll(roi, 6 * seed, axis=1), np.ones((9, 9)))
+        hl.write_annotations(folder / f"synthetic-{seed}.geojson", theirs)
+    import_reading(add_reader(project, "Bo", first_reader="Ann"), folder)
 
 
 def main():
@@ -112,6 +123,11 @@ def main():
         bring_forward(detection, tab=4)
         user.click(detection, "Measure ROIs")
         shoot("exchange")
+
+        second_reader(user.session.project.value, folder / "from Bo")
+        user.click(detection.project, "Next")
+        bring_forward(detection, tab=5)
+        shoot("readers")
 
         bring_forward(cells)
         user.open(sample_ki67())

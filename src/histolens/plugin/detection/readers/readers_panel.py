@@ -267,10 +267,11 @@ def _summary(comparison: ReaderComparison) -> str:
     pooled, notes = comparison.pooled, comparison.notes[:3]
     if not comparison.images:
         return "\n".join([_NOTHING_SHARED, *notes])
+    count = counted(len(comparison.images), "image")
     figures = ["–" if value is None else f"{value:.2f}" for value in _by_class(pooled)]
     return "\n".join(
         [
-            f"{counted(len(comparison.images), 'image')}: {pooled.differing:.1%} of the area differs.",
+            f"{count}: {pooled.differing:.1%} of the area differs.",
             *(
                 f"{name}: Dice\u00a0{dice}, kappa\u00a0{kappa}"
                 for name, dice, kappa in zip(
