@@ -125,6 +125,7 @@ def main():
         shoot("exchange")
 
         second_reader(user.session.project.value, folder / "from Bo")
+        bring_forward(detection, tab=1)
         user.click(detection.project, "Next")
         bring_forward(detection, tab=5)
         shoot("readers")

@@ -298,4 +298,5 @@ def _state_of(document: Document) -> str:
     if project is None or document.entry is None:
         return "Saved on this computer, but in no project yet."
     what = "Saved as ground truth" if annotation.is_finished else "Work in progress saved"
-    return f"{what} in {project.folder.name}."
+    disputes = " What is yellow is disputed, and does not train." * annotation.has_disputes
+    return f"{what} in {project.folder.name}.{disputes}"

@@ -46,7 +46,7 @@ def differences(first: Annotation, second: Annotation, window: Window) -> np.nda
 def ringed(dispute: Dispute, window: Window) -> np.ndarray:
     """The `Kinds` of the dispute in hand: a line around it, which leaves its tissue bare."""
     inside = dispute.mask(window).view(np.uint8)
-    width = 1 + max(dispute.window.at(window.downsample).shape) // _CELLS_PER_LINE_WIDTH
+    width = 2 + max(dispute.window.at(window.downsample).shape) // _CELLS_PER_LINE_WIDTH
     return (cv2.dilate(inside, np.ones((3, 3)), iterations=width) - inside) * np.uint8(IN_HAND)
 
 
