@@ -26,6 +26,7 @@ nav:
       - methods/stains.md
       - methods/attention.md
       - methods/detector.md
+      - methods/live-learning.md
       - methods/cells.md
   - Reference:
       - commands.md
@@ -46,6 +47,7 @@ nav:
       - benchmarks/stain_speed.md
       - benchmarks/roi_accuracy.md
       - benchmarks/roi_classes.md
+      - benchmarks/strokes.md
       - benchmarks/roi_speed.md
       - benchmarks/cells.md
       - benchmarks/window.md

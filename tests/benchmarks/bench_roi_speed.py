@@ -22,7 +22,7 @@ from skimage.filters.rank import entropy
 from skimage.segmentation import felzenszwalb
 
 from histolens import open_image
-from histolens.rois import Detector, GroundTruth, LiveLearner
+from histolens.rois import Detector
 from histolens.rois.attention.entropy import intensity_of
 from histolens.slides.resampling import halved
 from tests.benchmarks.bench_slides import peak_megabytes
@@ -84,16 +84,6 @@ def interaction(field, detector):
         )
         times = median_times(partial(each.analyze(slide).decide, moved), partial(rgb2hed, image))
         rows.append(row(f"Threshold or weight, `{name}`", times[0], "`rgb2hed`", times[1], 1))
-    strokes = np.zeros(FIELD, bool)
-    strokes[np.arange(FIELD[0]) % 100 < 8] = True
-    truth = GroundTruth(slide, slide.window(), mosaic(field.roi, FIELD), strokes)
-    first, later = median_times(
-        lambda: LiveLearner(detector, slide).update(truth),
-        partial(LiveLearner(detector, slide).update, truth),
-        repeats=3,
-    )
-    for job, seconds in ("Live learning, first stroke", first), ("Later strokes", later):
-        rows.append([job, duration(seconds), "", "", "", f"1 s: {verdict(seconds < 1)}"])
     return table("Interaction on 1280×1024", HEADER, rows)
 
 

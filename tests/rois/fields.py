@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from histolens.rois import train_detector
+from histolens.rois import LiveLearner, train_detector
+from histolens.rois.map_grids import present_labels
 from histolens.rois.metrics import Agreement
 from histolens.slides import open_image, read_mask_image
 from tests.data import DATA
 
-STROKE_LENGTH, STROKE_WIDTH = 60, 8
+STROKE_LENGTH, STROKE_WIDTH = 50, 16
 
 
 @dataclass(frozen=True)
@@ -84,30 +85,58 @@ def restained(image, seed):
     return np.ascontiguousarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR)[..., ::-1])
 
 
-def corrective_stroke(field, mask):
-    """A short straight stroke through the deepest point of the worst error, within its class."""
-    errors = [field.known & (mask != field.roi) & (field.roi == side) for side in (True, False)]
-    depths = [
-        cv2.distanceTransform(np.pad(wrong, 1).view(np.uint8), cv2.DIST_L2, 5) for wrong in errors
-    ]
-    side = int(depths[1].max() > depths[0].max())
-    centre = np.array(np.unravel_index(depths[side].argmax(), depths[side].shape))[::-1] - 1
+def corrective_stroke(field, found, label=None, random=None):
+    """A short straight stroke through the deepest point of the worst error, within its class.
+
+    It has `label` if that is missed anywhere. With `random`, it is in any error that it fits into.
+    """
+    truth = field.roi.view(np.uint8)
+    wrong = field.known & (found != truth)
+    errors = {number: wrong & (truth == number) for number in range(truth.max() + 1)}
+    if label in errors and errors[label].any():
+        errors = {label: errors[label]}
+    depths = np.zeros(truth.shape, np.float32)
+    for error in errors.values():
+        depths += cv2.distanceTransform(np.pad(error, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
+    at = depths.argmax()
+    if random and len(roomy := np.flatnonzero(depths >= STROKE_WIDTH / 2)):
+        at = random.choice(roomy)
+    centre, own = np.array(np.unravel_index(at, truth.shape))[::-1], truth == truth.flat[at]
     lines = []
     for angle in np.arange(4) * np.pi / 4:
-        reach = STROKE_LENGTH / 2 * np.array([np.cos(angle), np.sin(angle)])
+        reach = (STROKE_LENGTH - STROKE_WIDTH) / 2 * np.array([np.cos(angle), np.sin(angle)])
         ends = [(centre + sign * reach).round().astype(int).tolist() for sign in (1, -1)]
-        lines.append(cv2.line(np.zeros(mask.shape, np.uint8), *ends, 1, STROKE_WIDTH).view(bool))
-    line = max(lines, key=lambda line: np.count_nonzero(line & errors[side]))
-    return line & field.known & (field.roi == (side == 0))
+        lines.append(cv2.line(np.zeros(truth.shape, np.uint8), *ends, 1, STROKE_WIDTH).view(bool))
+    missed = wrong & own
+    return max(lines, key=lambda line: np.count_nonzero(line & missed)) & field.known & own
 
 
-def strokes_needed(field, propose, mask, most, dice=0.9):
-    """How often `mask` must be corrected. `propose` gives a new one from the strokes so far."""
-    strokes = np.zeros_like(mask)
-    for count in range(most):
-        marked, wanted = mask & field.known, field.roi & field.known
-        if 2 * np.count_nonzero(marked & wanted) >= dice * (marked.sum() + wanted.sum()):
-            return count
-        strokes |= corrective_stroke(field, mask)
-        mask = np.where(strokes, field.roi, propose(strokes))
-    return most
+def corrections(field, propose, first=None, random=None):
+    """The labels before any stroke and after each. `propose` gives them from an array of marks."""
+    marks = np.full(field.roi.shape, -1, np.int8)
+    while True:
+        yield (found := propose(marks))
+        stroke = corrective_stroke(field, found, first, random)
+        marks[stroke], first = field.roi[stroke], None
+
+
+def live(detector, image, classes=None):
+    """What `detector.detect(image, strokes=marks).labels` gives, from maps that are kept."""
+    learner = LiveLearner(detector, image)
+    return lambda marks: learner.detect(learner.strokes(marks, classes)).labels
+
+
+def mean_dice(field, found):
+    """Over the classes that the field has."""
+    truth, found = field.roi.view(np.uint8) * field.known, found * field.known
+    pairs = ((truth == number, found == number) for number in present_labels(truth))
+    count = np.count_nonzero
+    return np.mean(
+        [2 * count(true & marked) / (count(true) + count(marked)) for true, marked in pairs]
+    )
+
+
+def strokes_needed(field, propose, most, dice=0.9):
+    """How often the proposal must be corrected."""
+    steps = zip(range(most), corrections(field, propose), strict=False)
+    return next((count for count, found in steps if mean_dice(field, found) >= dice), most)

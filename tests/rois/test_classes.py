@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from histolens import HistoLensError, Window, train_detector
-from histolens.rois import Detector, LiveLearner, TrainingSet, evaluate
+from histolens.rois import Detector, LiveLearner, Strokes, TrainingSet, evaluate
 from histolens.rois.decision import Decider
 from histolens.rois.detection_settings import DetectionSettings
 from histolens.rois.examples import KnownLabels
@@ -25,7 +25,6 @@ from tests.rois.detectors import (
 )
 
 IMAGE, LABELS = with_classes(4)
-NOTHING = replace(class_example(4).load(), known=np.zeros(LABELS.shape, bool))
 
 
 def dice_of_each(labels, truth=LABELS):
@@ -141,20 +140,19 @@ def stroked(*numbers):
     for number in numbers:
         depth = cv2.distanceTransform(np.pad(number == LABELS, 1).view(np.uint8), cv2.DIST_L2, 5)
         cv2.circle(known, np.array(cv2.minMaxLoc(depth)[3]) - 1, 14, 1, -1)
-    return replace(NOTHING, known=known > 0)
+    return np.where(known, LABELS.astype(int), -1)
 
 
 def test_strokes_teach_classes_that_the_detector_lacks():
-    learner = LiveLearner(trained(), IMAGE)
-    found = learner.update(stroked(0, 1, 2, 3), None, CLASSES)
+    found = trained().detect(IMAGE, strokes=stroked(0, 1, 2, 3), classes=CLASSES)
     assert found.classes == CLASSES and min(dice_of_each(found.labels)) > 0.5
-    assert 3 not in learner.update(stroked(1, 2), None, CLASSES).labels
+    assert 3 not in trained().detect(IMAGE, strokes=stroked(1, 2), classes=CLASSES).labels
 
 
 def test_live_learning_matches_classes_by_name():
     learner = LiveLearner(trained_on_classes(), IMAGE)
     plain = trained_on_classes().detect(IMAGE).labels
-    found = learner.update(NOTHING, None, ("Stroma", "Cancer"), {"Tumor": "Cancer"})
+    found = learner.detect(Strokes((), ("Stroma", "Cancer"), {"Tumor": "Cancer"}))
     assert found.classes == ("Stroma", "Cancer", "Blood")
     assert (found.labels == np.array([0, 2, 1, 3])[plain]).mean() > 0.999
 

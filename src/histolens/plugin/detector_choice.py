@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from histolens.rois import Detector
 
 _SETTINGS_KEY = "detection settings"
+_PASSED_OVER_KEY = "detector passed over"
+_FILE_NAME_KEY = "detector file"
 _SETTLE_MS = 300
 
 
@@ -41,6 +43,8 @@ class DetectorChoice(QObject):
         self.previous: Detector | None = None
         self._unadjusted: Detector | None = None
         self._in_use: Detector | None = None
+        self._offered = ""
+        """The identity of the open project's detector."""
         self._reader, self._writes = Runner(self), WriteQueue(self)
         self._settled = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._settled.timeout.connect(self._remember_settings)
@@ -60,6 +64,17 @@ class DetectorChoice(QObject):
         if detector is not self._in_use:
             self.use(detector or rois.Detector.builtin())
 
+    @property
+    def file_name(self) -> str:
+        """That of the file which the detector was loaded from, if any."""
+        identity, _, name = recall(_FILE_NAME_KEY, "").partition(" ")
+        return name if self._unadjusted and self._unadjusted.identity == identity else ""
+
+    def use_file(self, name: str, detector: Detector) -> None:
+        """Use a detector that was read from a file with this name."""
+        remember(_FILE_NAME_KEY, f"{detector.identity} {name}")
+        self.use(detector)
+
     def resume(self) -> None:
         """Read the detector of the last run in the background, unless one is in use."""
         if self._in_use is None and not self._reader.busy:
@@ -70,10 +85,15 @@ class DetectorChoice(QObject):
         self._reader.cancel()
         if project is not None:
             self._writes.submit(lambda _: project.set_detector(detector))
+            self._offered = detector.identity
+        remember(_PASSED_OVER_KEY, self._offered if self._offered != detector.identity else "")
         self._replace(detector, self._in_use)
 
     def take_from(self, project: Project) -> None:
-        """Read the project's detector and the one before it in the background, and use them."""
+        """Read the project's detector and the one before it in the background, and use them.
+
+        A detector that the user last put aside for another one does not come back by itself.
+        """
         if (known := self._unadjusted) is None:
             return
 
@@ -83,7 +103,12 @@ class DetectorChoice(QObject):
 
         def take(found: tuple[Detector | None, Detector | None]) -> None:
             detector, previous = found
-            if detector is not None and detector.identity != known.identity:
+            self._offered = detector.identity if detector else ""
+            if detector is not None and detector.identity == recall(_PASSED_OVER_KEY, ""):
+                self.previous = detector
+                self.replaced.emit()
+            elif detector is not None and detector.identity != known.identity:
+                remember(_PASSED_OVER_KEY, "")
                 self._replace(detector, previous or self._in_use)
             elif previous is not None:
                 self.previous = previous

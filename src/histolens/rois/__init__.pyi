@@ -8,9 +8,10 @@ from .evaluation.cross_validation import evaluate as evaluate
 from .evaluation.evaluation_report import Evaluation as Evaluation
 from .examples import Example as Example
 from .examples import GroundTruth as GroundTruth
-from .learn.live import LiveLearner as LiveLearner
 from .learn.training import TrainingSet as TrainingSet
 from .learn.training import train_detector as train_detector
 from .learn.training import train_on_examples as train_on_examples
+from .live.learner import LiveLearner as LiveLearner
+from .live.strokes import Strokes as Strokes
 from .metrics import HeldOut as HeldOut
 from .roi_parameters import deep_missing as deep_missing

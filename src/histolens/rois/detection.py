@@ -180,10 +180,6 @@ class Detection:
 
     def ranked(self) -> list[Window]:
         """The full-resolution bounds of each ROI, ordered by area times mean saliency."""
-        return [bounds for bounds, _ in self.ranked_outlines()]
-
-    def ranked_outlines(self) -> list[tuple[Window, np.ndarray]]:
-        """The same, each with its outer outline as (n, 2) full-resolution rows and columns."""
         rois = []
         for number in present_labels(self.labels):
             outlines, links = cv2.findContours(
@@ -191,14 +187,7 @@ class Detection:
             )
             rois += [outline for at, outline in enumerate(outlines) if links[0, at, 3] < 0]
         rois.sort(key=self._total_saliency, reverse=True)
-        first_centre, step = (
-            np.add((self.window.top, self.window.left), 0.5),
-            self.window.downsample,
-        )
-        return [
-            (_bounds(outline, self.window).at(1.0), (outline[:, 0, ::-1] + first_centre) * step)
-            for outline in rois
-        ]
+        return [_bounds(outline, self.window).at(1.0) for outline in rois]
 
     def _total_saliency(self, outline: np.ndarray) -> float:
         box = _bounds(outline, self.window).at(self.small.window.downsample)

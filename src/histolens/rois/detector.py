@@ -1,7 +1,7 @@
 """A trained or built-in ROI detector: small, frozen, and stored as plain data."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
@@ -23,12 +23,13 @@ from histolens.rois.features.model_files import ModelPin
 from histolens.rois.features.model_folders import restored_name, stored_name
 from histolens.rois.features.pretrained import Pretrained
 from histolens.rois.learned_map import FeatureReader, learned_map, logits_over
+from histolens.rois.live.learner import LiveLearner
 from histolens.rois.map_grids import CELL
 from histolens.rois.maps import Maps
 from histolens.rois.metrics import HeldOut
 from histolens.rois.network import Network, Source
 from histolens.rois.roi_parameters import LEARNED, ONE_CLASS, check_classes, check_features
-from histolens.rois.tiling import OnPartial, Tiling
+from histolens.rois.tiling import OnPartial, Tiling, area_of
 from histolens.slides import ImageLike, Slide, Window, open_image
 from histolens.slides.pixel_size import PIXEL_SIZE
 from histolens.stains import StainSettings
@@ -164,6 +165,8 @@ class Detector(Stored):
         on_partial: OnPartial | None = None,
         *,
         stains: StainSettings | None = None,
+        strokes: np.ndarray | None = None,
+        classes: Sequence[str] | None = None,
     ) -> Detection:
         """The ROIs of a field or a slide, or of the part in `window`.
 
@@ -171,11 +174,23 @@ class Detector(Stored):
         grid of `Detection.window`, and `on_partial` gets each part as it is finished. Without
         `stains`, the staining is recognised and fitted.
 
+        `strokes` correct the result on this image: -1 is unmarked, 0 is Not ROI and k is the k-th
+        of `classes`, which are by default the detector's. The array has the shape of the image,
+        or that of the labels that this call returns.
+
         >>> from histolens.slides.phantom import he_phantom
         >>> image = he_phantom((256, 320)).image
         >>> Detector.builtin().detect(image, Window(0, 0, 100, 200)).mask.shape
         (100, 200)
         """
+        if strokes is not None:
+            learner = LiveLearner(self, image, progress, stains=stains)
+            marked = learner.strokes(
+                strokes, classes or (self.classes if self.is_trained else None), window
+            )
+            return learner.detect(marked, None, window, progress, on_partial)
+        if classes is not None:
+            raise HistoLensError("classes= names the labels of strokes, so give strokes= too.")
         return self.tiling(image, window, progress, stains).detect(
             self.settings, progress, on_partial
         )
@@ -196,9 +211,7 @@ class Detector(Stored):
         """Fit the stains and normalizers of the whole image, ready to detect tile by tile."""
         progress(0, "Looking at the stains")
         slide = open_image(image)
-        area = (window or slide.window()).at(1.0).clipped(slide.window())
-        if not area.size:
-            raise HistoLensError(f"That area lies outside {slide.name}.")
+        area = area_of(slide, window)
         detector_input = DetectorInput.of(slide, self._scale(slide), stains)
         learned = None if self.features == "published" else self._learned
         if learned and not self.is_trained:
@@ -254,17 +267,23 @@ class Detector(Stored):
         return tuple(warnings)
 
 
-def detect_rois(image: ImageLike) -> Detection:
+def detect_rois(
+    image: ImageLike, *, strokes: np.ndarray | None = None, classes: Sequence[str] | None = None
+) -> Detection:
     """Mark cell-rich, hematoxylin-dense tissue with the built-in detector.
 
-    `image` is an RGB(A) array, a path or a `Slide`. See `Detector.detect` for the result.
+    `image` is an RGB(A) array, a path or a `Slide`. See `Detector.detect` for the rest.
 
     >>> from histolens.slides.phantom import he_phantom
     >>> found = detect_rois(he_phantom((256, 320)).image)
     >>> found.mask.shape, found.mask.dtype.name, found.saliency.dtype.name
     ((256, 320), 'bool', 'float32')
+    >>> marks = np.full((256, 320), -1)
+    >>> marks[100:116, 100:150] = 0
+    >>> bool(detect_rois(he_phantom((256, 320)).image, strokes=marks).mask[108, 125])
+    False
     """
-    return Detector.builtin().detect(image)
+    return Detector.builtin().detect(image, strokes=strokes, classes=classes)
 
 
 def mean_uncertainty(detector: Detector, image: ImageLike) -> float:

@@ -1,7 +1,7 @@
 """The grids that a detector works on, and moving arrays between grids."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import cv2
@@ -65,6 +65,17 @@ def interpolated_labels(
 def aligned(window: Window, step: int) -> Window:
     """The smallest window around this one whose edges are multiples of `step`."""
     return window.at(window.downsample * step).at(window.downsample)
+
+
+def enclosing(windows: Sequence[Window]) -> Window:
+    """The smallest window around some that share a grid."""
+    return Window(
+        min(window.top for window in windows),
+        min(window.left for window in windows),
+        max(window.bottom for window in windows),
+        max(window.right for window in windows),
+        windows[0].downsample,
+    )
 
 
 def even_parts(window: Window, side: int) -> Iterator[Window]:

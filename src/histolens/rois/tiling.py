@@ -1,11 +1,13 @@
 """Detection over any area, one tile at a time, in memory that does not grow with the slide."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
+from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, stage
 from histolens.rois.attention.bottom_up import BottomUp
 from histolens.rois.attention.itti import CONSPICUITIES
@@ -13,24 +15,35 @@ from histolens.rois.decision import Decider, decision_halo
 from histolens.rois.detection import Analysis, Detection
 from histolens.rois.detection_settings import DetectionSettings
 from histolens.rois.detector_input import MAX_WHOLE_CELLS, DetectorInput, sample_tiles
-from histolens.rois.map_grids import CELL, coarsened, regrid_planes
+from histolens.rois.map_grids import CELL, coarsened, enclosing, even_parts, regrid_planes
 from histolens.rois.maps import Maps
-from histolens.slides import Window
+from histolens.slides import Slide, Window
 from histolens.slides.slide import MAX_FIELD_PIXELS
 from histolens.tissue import map_tissue
 
 TILE = 640
 """In cells. Larger tiles waste less on their margins, and take more memory."""
 MAX_OVERVIEW_CELLS = 1280**2
+LEARNED_HALO = 48
+"""How far around a cell the learned map bears on its decision."""
+BOTTOM_UP_MAPS = (*CONSPICUITIES, "itti", "entropy")
 
 OnPartial: TypeAlias = Callable[[Window, np.ndarray], None]
 """Called with each finished part of the labels of a large area."""
 LearnedMap: TypeAlias = Callable[[BottomUp, Maps, Progress], np.ndarray]
 """The probabilities of the classes over the window of some bottom-up maps."""
 
-_WIDEST_HALO, _LEARNED_HALO = 192, 48
+_WIDEST_HALO = 192
 _ATTENTION_HALO = 8
 """How far around a cell the networks read the bottom-up maps."""
+
+
+def area_of(slide: Slide, window: Window | None) -> Window:
+    """The full-resolution part of `slide` that lies in `window`, or an error if there is none."""
+    area = (window or slide.window()).at(1.0).clipped(slide.window())
+    if not area.size:
+        raise HistoLensError(f"That area lies outside {slide.name}.")
+    return area
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,16 @@ class Tiling:
         """Whether only an overview of the maps can be kept."""
         return self.cells.size > MAX_WHOLE_CELLS
 
+    @property
+    def mask_window(self) -> Window:
+        """The area, on the grid of its labels."""
+        is_field = self.detector_input.slide.is_field
+        return self.area if is_field else coarsened(self.cells, MAX_FIELD_PIXELS)
+
+    def within(self, window: Window | None) -> "Tiling":
+        """The same for the part of the image in `window`, or for all of it."""
+        return replace(self, area=area_of(self.detector_input.slide, window))
+
     def sampled(self) -> list["Tiling"]:
         """This tiling or, if it is large, a few small ones spread over the tissue."""
         if not self.is_large:
@@ -69,13 +92,13 @@ class Tiling:
 
     def analyze(self, progress: Progress, halo: int = _WIDEST_HALO) -> Analysis:
         """The maps of the area, and of `halo` cells around it."""
-        area = self.cells if self.is_large else self._padded(self.cells, halo)
+        area = self.cells if self.is_large else self.padded(self.cells, halo)
         if area.size <= TILE**2:
-            return self._analysis(self._maps(area, progress))
-        maps = self._blank(area)
-        for tile, step in self._tiles(area, progress):
-            maps.paste(self._maps(tile, step))
-        return self._analysis(maps)
+            return self.analysis(self.decider(self.maps(area, progress)))
+        maps = self._blank(area, len(self.classes) if self.learned else 0)
+        for tile, step in _with_progress(self._tiles(area), progress):
+            maps.paste(self.maps(tile, step))
+        return self.analysis(self.decider(maps))
 
     def detect(
         self, settings: DetectionSettings, progress: Progress, on_partial: OnPartial | None
@@ -84,75 +107,105 @@ class Tiling:
         halo = decision_halo(settings)
         if not self.is_large:
             return self.analyze(progress, halo).decide(settings)
-        overview, window = self._blank(self.cells), self._mask_window()
+
+        def decider_of(tile: Window, step: Progress) -> Decider:
+            return self.decider(self.maps(self.padded(tile, halo), step, tile))
+
+        return self.by_tiles(decider_of, settings, progress, on_partial)
+
+    def by_tiles(
+        self,
+        decider_of: Callable[[Window, Progress], Decider],
+        settings: DetectionSettings,
+        progress: Progress,
+        on_partial: OnPartial | None,
+        view: Window | None = None,
+    ) -> Detection:
+        """The ROIs of a large area, from a decider for each tile. Those in `view` come first."""
+        tiles = self._tiles(self.cells) or [next(self.cells.tiles(1))]
+        if view:
+            tiles = _view_first(tiles, view.at(self.cells.downsample).clipped(self.cells))
+        overview, window = None, self.mask_window
         labels = np.zeros(window.shape, np.uint8)
-        for tile, step in self._tiles(self.cells, progress):
-            maps = self._maps(self._padded(tile, halo), step, tile)
-            decision = Decider(maps, self.bottom_up.means, self.classes).decide(settings)
+        for tile, step in _with_progress(tiles, progress):
+            step(0, "Detecting ROIs")
+            decider = decider_of(tile, step)
             part = tile.at(window.downsample).clipped(window)
-            labels[part.slices_in(window)] = found = decision.labels(part)
-            overview.paste(maps.cropped(tile))
+            labels[part.slices_in(window)] = found = decider.decide(settings).labels(part)
             if on_partial:
                 on_partial(part, found)
-        return replace(self._analysis(overview).decide(settings), labels=labels, window=window)
+            learned = decider.maps.probabilities
+            overview = overview or self._blank(self.cells, 0 if learned is None else len(learned))
+            overview.paste(decider.maps.cropped(tile))
+        assert overview is not None
+        cell = CELL * round(overview.window.downsample / self.cells.downsample)
+        small = Decider(overview, decider.means, decider.classes, cell, decider.is_corrected)
+        return replace(self.analysis(small).decide(settings), labels=labels, window=window)
 
-    def _maps(self, cells: Window, progress: Progress, core: Window | None = None) -> Maps:
+    def maps(self, cells: Window, progress: Progress, core: Window | None = None) -> Maps:
+        """The maps in `cells`. The learned one is exact only near `core`, if that is given."""
         progress(0, "Detecting ROIs")
         if not self.learned:
             return self.bottom_up.maps(cells)
-        maps = self.bottom_up.maps(self._padded(cells, _ATTENTION_HALO))
+        maps = self.bottom_up.maps(self.padded(cells, _ATTENTION_HALO))
         # Far from the `core` that is decided, cells only shape regions, which follow intensity.
-        near = core.padded(_LEARNED_HALO).clipped(cells) if core else cells
-        near = self._padded(near, _ATTENTION_HALO)
+        near = core.padded(LEARNED_HALO).clipped(cells) if core else cells
+        near = self.padded(near, _ATTENTION_HALO)
         learned = self.learned(self.bottom_up, maps.cropped(near), progress)
         return maps.cropped(cells).with_learned(regrid_planes(learned, near, cells))
 
-    def _tiles(self, area: Window, progress: Progress) -> Iterator[tuple[Window, Progress]]:
-        """The part of each tile that is near tissue, and its share of the progress."""
-        tiles = self._near_tissue(area) if self.is_large else list(area.tiles(TILE))
-        for done, tile in enumerate(tiles):
-            yield tile, stage(progress, done / len(tiles), (done + 1) / len(tiles))
-
-    def _near_tissue(self, area: Window) -> list[Window]:
-        pieces = map_tissue(self.detector_input.slide).tiles(area, TILE // 8)
-        bounds: dict[tuple[int, int], list[Window]] = {}
-        for piece in pieces:
-            near = piece.padded(2).clipped(area)
-            for part in near.tiles(TILE) if near.size else ():
-                bounds.setdefault((part.top // TILE, part.left // TILE), []).append(part)
-        return [
-            Window(
-                min(part.top for part in parts),
-                min(part.left for part in parts),
-                max(part.bottom for part in parts),
-                max(part.right for part in parts),
-                area.downsample,
-            )
-            for _, parts in sorted(bounds.items())
-        ]
-
-    def _padded(self, cells: Window, halo: int) -> Window:
+    def padded(self, cells: Window, halo: int) -> Window:
+        """`cells` and those around them, as far as the image reaches."""
         return cells.padded(halo).clipped(self.detector_input.cells)
 
-    def _blank(self, area: Window) -> Maps:
-        names = [*CONSPICUITIES, "itti", "entropy"]
-        window = coarsened(area, MAX_OVERVIEW_CELLS) if self.is_large else area
-        return Maps.blank(window, names, len(self.classes) if self.learned else 0)
-
-    def _mask_window(self) -> Window:
-        return (
-            self.area
-            if self.detector_input.slide.is_field
-            else coarsened(self.cells, MAX_FIELD_PIXELS)
-        )
-
-    def _analysis(self, maps: Maps) -> Analysis:
+    def decider(self, maps: Maps) -> Decider:
+        """What applies settings to maps of this image, in full detail or as an overview."""
         cell = CELL * round(maps.window.downsample / self.cells.downsample)
+        return Decider(maps, self.bottom_up.means, self.classes, cell)
+
+    def analysis(self, decider: Decider) -> Analysis:
+        """That of the area, from a decider whose maps cover it."""
         return Analysis(
-            Decider(maps, self.bottom_up.means, self.classes, cell),
-            self.cells.at(maps.window.downsample),
-            self._mask_window(),
+            decider,
+            self.cells.at(decider.maps.window.downsample),
+            self.mask_window,
             self.detector_input.slide.shape,
             self.identity,
             self.warnings,
         )
+
+    def _tiles(self, area: Window) -> list[Window]:
+        """In a large area, only the part of each tile that is near tissue."""
+        if not self.is_large:
+            return list(area.tiles(TILE))
+        bounds: dict[tuple[int, int], list[Window]] = {}
+        for piece in map_tissue(self.detector_input.slide).tiles(area, TILE // 8):
+            near = piece.padded(2).clipped(area)
+            for part in near.tiles(TILE) if near.size else ():
+                bounds.setdefault((part.top // TILE, part.left // TILE), []).append(part)
+        return [enclosing(parts) for _, parts in sorted(bounds.items())]
+
+    def _blank(self, area: Window, classes: int) -> Maps:
+        window = coarsened(area, MAX_OVERVIEW_CELLS) if self.is_large else area
+        return Maps.blank(window, list(BOTTOM_UP_MAPS), classes)
+
+
+def _with_progress(tiles: list[Window], progress: Progress) -> Iterator[tuple[Window, Progress]]:
+    for done, tile in enumerate(tiles):
+        yield tile, stage(progress, done / len(tiles), (done + 1) / len(tiles))
+
+
+def _view_first(tiles: list[Window], view: Window) -> list[Window]:
+    """The view or a small part of it, and then the tiles, outwards from its middle."""
+
+    def distance(tile: Window) -> float:
+        down = (tile.top + tile.bottom - view.top - view.bottom) / 2
+        return math.hypot(down, (tile.left + tile.right - view.left - view.right) / 2)
+
+    tiles = sorted(tiles, key=lambda tile: (not tile.clipped(view).size, distance(tile)))
+    if not (seen := tiles[0].clipped(view)).size:
+        return tiles
+    return [
+        view if view.size <= TILE**2 else min(even_parts(seen, TILE // 2), key=distance),
+        *tiles,
+    ]

@@ -1,21 +1,27 @@
+import json
 import random
 from functools import partial
+from unittest import mock
 
 import dask.array as da
 import numpy as np
 import pytest
 from napari.components import ViewerModel
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QPushButton
-from scipy.ndimage import distance_transform_edt
+from scipy.ndimage import distance_transform_edt, label
 
 import histolens as hl
 from histolens.annotations import State
+from histolens.annotations.single_rois import ranked_rois
 from histolens.plugin.detection.detect import proposals
+from histolens.plugin.detection.detect.detector_name import DetectorName
 from histolens.plugin.detection.detect.map_chooser import MAPS
 from histolens.plugin.detection.detection_widget import DetectionWidget
 from histolens.plugin.labels.editor import LabelsEditor
+from histolens.rois.tiling import Tiling
 from histolens.slides import Window
 from histolens.slides.phantom import he_phantom
+from tests.rois.detectors import trained
 
 PHANTOM = he_phantom((384, 448))
 
@@ -138,14 +144,58 @@ def test_clicks_add_and_remove_regions(user, editor, detected):
     user.click(detected, "Click a region")
     user.stroke(inside, wait=False)
     user.stroke(outside)
-    for pixel, state in ((inside, State.NOT_ROI), (outside, State.ROI)):
-        region = found.regions == found.regions[pixel]
-        np.testing.assert_array_equal(editor.annotation.states() == state, region)
+    parts = label(first, np.ones((3, 3)))[0]
+    added, states = found.regions == found.regions[outside], editor.annotation.states()
+    np.testing.assert_array_equal(states == State.ROI, added)
+    np.testing.assert_array_equal(states == State.NOT_ROI, (parts == parts[inside]) & ~added)
+
+
+def test_a_click_takes_only_a_region_out_of_a_large_roi(user, editor, detected):
+    user.drag_slider(detected.sliders.settings["threshold"], 0)
+    found, pixel = detected.proposals.detection, deepest(editor.annotation.roi())
+    detected.clicks.toggle(*pixel)
+    user.settle()
+    region = found.regions == found.regions[pixel]
+    np.testing.assert_array_equal(editor.annotation.states() == State.NOT_ROI, region)
+
+
+def test_the_count_is_that_of_the_export(user, editor, detected, tmp_path):
+    user.click(detected.learning)
+    for state, window in (State.ROI, Window(0, 0, 3, 3)), (State.ERASED, Window(0, 200, 384, 204)):
+        editor.mark(window, np.ones(window.shape, bool), state)
+        user.settle()
+        hl.write_annotations(tmp_path / "rois.geojson", editor.annotation)
+        count = len(json.loads((tmp_path / "rois.geojson").read_text())["features"])
+        assert detected.stepper.label.text() == f"{count} ROIs found"
+
+
+def test_the_detector_is_named_and_the_choice_outlasts_a_restart(user, widget, tmp_path):
+    def restarted():
+        viewer = ViewerModel()
+        user.qtbot.addWidget(later := DetectionWidget(viewer))
+        later.session.project.value = project
+        user.settle()
+        return later.findChild(DetectorName).label.text()
+
+    project = hl.Project.create(tmp_path / "study")
+    project.set_detector(trained())
+    user.session.project.value = project
+    user.settle()
+    assert restarted().startswith("Detector: trained (standard, Dice")
+    user.click(widget.training, "Built-in")
+    assert restarted() == widget.findChild(DetectorName).label.text()
+    assert "built-in" in restarted() and project.detector() == trained()
+    trained("published").save(tmp_path / "colon.json")
+    user.choose_in_dialog(tmp_path / "colon.json")
+    user.click(widget.training, "Load…")
+    assert restarted().startswith("Detector: colon.json (published")
 
 
 @pytest.mark.window
 def test_stepping_by_rank_and_detecting_in_the_view_alone(session, user, editor, detected):
-    ranked = hl.detect_rois(PHANTOM.image).ranked()
+    found = hl.detect_rois(PHANTOM.image)
+    ranked = [roi.window for roi in ranked_rois(editor.annotation, found.small)]
+    assert set(ranked) == set(found.ranked())
     for button, place in (("Next ROI", 0), ("Previous ROI", len(ranked) - 1)):
         user.click(detected, button)
         assert detected.stepper.label.text() == f"{place + 1} of {len(ranked)}"
@@ -170,21 +220,63 @@ def slide(user, widget):
     user.open(hl.open_image(levels, pixel_size_um=0.5))
 
 
-def test_on_a_slide_strokes_teach_around_the_view(user, session, editor, widget, slide):
+TISSUE, FAR = Window.whole(PHANTOM.image.shape), Window(4608, 4608, 4992, 5056)
+
+
+def assert_as_the_api_has_it(session, editor):
+    labels, states = editor.annotation.labels(), editor.annotation.states()
+    marks = np.where(np.isin(states, [State.ROI, State.NOT_ROI]), labels.astype(int), -1)
+    found = session.detector.value.detect(session.slide, strokes=marks)
+    assert (labels != found.labels).sum() <= 0.002 * found.mask.sum()
+
+
+def test_strokes_teach_a_whole_slide_and_the_view_first(user, session, editor, widget, slide):
     user.click(widget, "Detect ROIs")
-    tissue = Window.whole(PHANTOM.image.shape)
-    far = Window(4608, 4608, 5000, 5100)
-    first, elsewhere = editor.annotation.roi(tissue), editor.annotation.roi(far)
-    count = widget.detecting.stepper.label.text()
-    dab(editor, deepest(first), State.ROI)
-    assert widget.status.text() == proposals.ZOOM_IN
-    session.go_to(tissue)
+    first, elsewhere, seen = editor.annotation.roi(TISSUE), editor.annotation.roi(FAR), []
+    session.go_to(FAR)
     dab(editor, deepest(first), State.NOT_ROI)
     user.settle()
-    assert widget.status.text() == proposals.ONLY_NEARBY
-    assert (first & ~editor.annotation.roi(tissue)).sum() > 2 * 20**2
-    assert elsewhere.any() and np.array_equal(editor.annotation.roi(far), elsewhere)
-    assert widget.detecting.stepper.label.text() == count
+    assert widget.status.text() == proposals.ONE_KIND
+    before = editor.annotation.roi(TISSUE)
+    dab(editor, (200, 200) if not first[200, 200] else deepest(~first), State.ROI)
+    stroked = editor.annotation.roi(TISSUE)
+    labels = editor.annotation
+    editor.changed.connect(lambda: seen.append([labels.roi(w) for w in (TISSUE, FAR)]))
+    user.settle()
+    assert np.array_equal(seen[0][0], stroked) and (seen[0][1] != elsewhere).mean() > 0.02
+    assert_as_the_api_has_it(session, editor)
+    assert widget.detecting.stepper.label.text().startswith(f"{len(editor.annotation)} ROI")
+    editor.undo()
+    user.settle()
+    np.testing.assert_array_equal(editor.annotation.roi(TISSUE), before)
+    np.testing.assert_array_equal(editor.annotation.roi(FAR), elsewhere)
+
+
+def test_a_detection_that_a_stroke_cut_short_is_completed_after_undo(
+    user, session, editor, widget, slide
+):
+    session.go_to(TISSUE)
+    with user.qtbot.waitSignal(editor.changed, timeout=60_000):
+        user.click(widget, "Detect ROIs", wait=False)
+    dab(editor, deepest(PHANTOM.roi), State.NOT_ROI)
+    user.settle()
+    for action in (editor.undo, editor.redo):
+        action()
+        user.settle()
+        assert_as_the_api_has_it(session, editor)
+
+
+def test_sliders_are_exact_on_a_slide_without_new_maps(user, session, editor, widget, slide):
+    user.click(widget, "Detect ROIs")
+    first = editor.annotation.roi(FAR)
+    with mock.patch.object(Tiling, "maps", side_effect=AssertionError):
+        user.drag_slider(widget.detecting.sliders.settings["threshold"], 0.25)
+    expected = session.detector.value.detect(session.slide)
+    np.testing.assert_array_equal(editor.annotation.roi(expected.window), expected.mask)
+    assert editor.annotation.roi(FAR).sum() > first.sum()
+    editor.undo()
+    user.settle()
+    np.testing.assert_array_equal(editor.annotation.roi(FAR), first)
 
 
 def test_a_slide_arrives_tile_by_tile_as_one_undo_step(user, session, editor, widget, slide):
@@ -199,9 +291,6 @@ def test_a_slide_arrives_tile_by_tile_as_one_undo_step(user, session, editor, wi
     editor.undo()
     assert not editor.annotation.roi_windows()
     threshold = widget.detecting.sliders.settings["threshold"]
-    user.drag_slider(threshold, 0.4, steps=2)
-    assert proposals.PREVIEW in widget.status.text() and editor.annotation.roi_windows()
-
     user.click(widget, "Detect ROIs", wait=False)
     user.click(widget.status.cancel_button)
     user.drag_slider(threshold, 0.5, steps=2)

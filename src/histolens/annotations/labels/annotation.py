@@ -32,6 +32,7 @@ from histolens.annotations.labels.tiles import (
     uniform_tile,
 )
 from histolens.common.errors import HistoLensError
+from histolens.common.progress import Progress, no_progress
 from histolens.rois.examples import GroundTruth
 from histolens.rois.roi_parameters import ONE_CLASS
 from histolens.slides.geometry import Window, resampled_mask
@@ -134,12 +135,7 @@ class Annotation:
 
     def __len__(self) -> int:
         """The number of ROIs. Cells of one class that touch, if only at a corner, are one."""
-        parts = defaultdict(list)
-        for window in self.roi_windows():
-            labels = self.labels(window)
-            for number in kinds_in(labels) - {0}:
-                parts[number].append(Runs.of_mask(labels == number, window.top, window.left))
-        return sum(Runs.union(runs).components(diagonal=True)[0] for runs in parts.values())
+        return sum(runs.components(diagonal=True)[0] for runs in self.runs())
 
     def __bool__(self) -> bool:
         return True
@@ -223,6 +219,16 @@ class Annotation:
         """The tiles that hold ROI."""
         snapshot = self.snapshot
         return [snapshot.window_of(key) for key in snapshot.keys_with(SHOWN_AS_ROI)]
+
+    def runs(self, progress: Progress = no_progress) -> list[Runs]:
+        """The cells of each class that is shown."""
+        parts, windows = defaultdict(list), self.roi_windows()
+        for done, window in enumerate(windows):
+            progress(done / len(windows), "Counting the ROIs")
+            labels = self.labels(window)
+            for number in kinds_in(labels) - {0}:
+                parts[number].append(Runs.of_mask(labels == number, window.top, window.left))
+        return [Runs.union(runs) for runs in parts.values()]
 
     def to_mask(self, shape: tuple[int, ...] | None = None) -> np.ndarray:
         """A boolean mask of the ROIs of the whole image, stretched to `shape`.

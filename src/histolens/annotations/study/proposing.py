@@ -1,6 +1,7 @@
 """Proposals for whole images, made away from the window and stored in the project."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.classes import ClassList
 from histolens.annotations.labels.replica import Replica
 from histolens.annotations.labels.states import TAUGHT
+from histolens.annotations.labels.tiles import tile_parts
 from histolens.annotations.project.entries import Entry, ProposalRecord
 from histolens.annotations.project.project_folder import ProjectFolder
 from histolens.annotations.project.store import LabelStore
@@ -16,7 +18,6 @@ from histolens.annotations.study.basis import Basis, basis_of, is_from_pen, labe
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.wording import counted
-from histolens.rois.tiling import MAX_WHOLE_CELLS
 from histolens.slides import Slide, Window
 from histolens.stains import StainSettings
 
@@ -107,18 +108,30 @@ def detect_with_strokes(
     progress: Progress = no_progress,
     stains: StainSettings | None = None,
 ) -> "rois.Detection":
-    """Detect in a whole image. Unless it is too large, the proposal learns from its strokes."""
-    is_small = slide.window(detector.grid(slide)).size <= MAX_WHOLE_CELLS
-    can_learn = is_small and detector.features != "published"
-    if not (can_learn and labels and labels.snapshot.keys_with(TAUGHT)):
+    """Detect in a whole image, and learn from the strokes in its `labels`."""
+    if detector.features == "published" or not (labels and labels.snapshot.keys_with(TAUGHT)):
         return detector.detect(slide, progress=progress, stains=stains)
+    learner = rois.LiveLearner(detector, slide, progress, stains=stains)
+    return learner.detect(strokes_of(labels, slide, detector), progress=progress)
+
+
+def strokes_of(
+    labels: Annotation | None, slide: Slide, detector: "rois.Detector", in_use: int | None = None
+) -> "rois.Strokes":
+    """What `labels` can teach. A detector with the one class ROI stands for the class `in_use`."""
+    if not (labels and (labels.snapshot.keys_with(TAUGHT) or labels.snapshot.finished_windows)):
+        return rois.Strokes()
     labels = labels.copy()
     labels.use_classes(labels.classes.for_detector(detector.classes))
-    classes = labels.classes
-    matched = zip(detector.classes, classes.matching(detector.classes)[1:].tolist(), strict=True)
-    names = {name: classes.record(class_id).name for name, class_id in matched if class_id}
-    learner = rois.LiveLearner(detector, slide, progress=progress, stains=stains)
-    return learner.update(labels.truth(slide), classes=classes.names, detected_as=names)
+    classes, snapshot = labels.classes, labels.snapshot
+    ids = classes.matching(detector.classes, in_use)[1:].tolist()
+    names = {
+        name: classes.record(at).name for name, at in zip(detector.classes, ids, strict=True) if at
+    }
+    finished = (key for window in snapshot.finished_windows for key, _ in tile_parts(window))
+    keys = sorted({*snapshot.keys_with(TAUGHT), *finished})
+    parts = [partial(labels.truth, slide, snapshot.window_of(key)) for key in keys]
+    return rois.Strokes(parts, classes.names, names)
 
 
 def record_of(

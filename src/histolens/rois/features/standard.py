@@ -76,10 +76,12 @@ class Features:
         return type(self)(part, levels)
 
 
-def standard_features(detector_input: DetectorInput, area: Window, progress: Progress) -> Features:
-    """The features of at least `area`, as they would be on the whole slide."""
+def standard_features(
+    detector_input: DetectorInput, area: Window, progress: Progress, halo: int = HALO
+) -> Features:
+    """The features of at least `area`, as on the whole slide unless `halo` is made smaller."""
     patches = (
-        area.at(detector_input.scale * PATCH).padded(HALO).clipped(detector_input.slide.window())
+        area.at(detector_input.scale * PATCH).padded(halo).clipped(detector_input.slide.window())
     )
     window = aligned(patches, 2 ** (len(POOLING) - 1))
     part = _around(area, window, len(POOLING))
@@ -96,6 +98,21 @@ def standard_features(detector_input: DetectorInput, area: Window, progress: Pro
         return np.fromiter((plane[inner] for plane in planes), np.dtype((np.float32, shape)))
 
     return Features(part, list(thread_map(stacked, range(len(POOLING)))))
+
+
+def feature_kinds() -> list[str]:
+    """What each of the standard features measures, in their order."""
+    measures = range(texture.MEASURES)
+    counts = {
+        "amount": len(measures[texture.AMOUNTS]),
+        "energy": len(measures[texture.ENERGIES]),
+        "compartment": len(measures[texture.COMPARTMENTS]),
+        "direction": len(measures[texture.DIRECTIONS]) // 3 * 2,
+        "outline": 3 * len(_OUTLINED),
+    }
+    level = [kind for kind, count in counts.items() for _ in range(count)]
+    enclosures = ["enclosure"] * (4 * len(_ENCLOSING) * len(_ENCLOSURE_DIAMETERS))
+    return level + enclosures + level * (len(POOLING) - 1)
 
 
 def _around(area: Window, window: Window, levels: int) -> Window:

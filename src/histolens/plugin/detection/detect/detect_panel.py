@@ -11,6 +11,7 @@ from histolens.plugin.controls.keys import bind_button
 from histolens.plugin.controls.pick_button import PickButton
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.detection.detect.detection_sliders import DetectionSliders
+from histolens.plugin.detection.detect.detector_name import DetectorName
 from histolens.plugin.detection.detect.label_tools import LabelTools
 from histolens.plugin.detection.detect.map_chooser import MapChooser
 from histolens.plugin.detection.detect.proposals import Proposals
@@ -76,6 +77,7 @@ class DetectPanel(QWidget):
         actions.layout().setStretch(0, 1)
         stack(
             self,
+            DetectorName(self._choice),
             *(actions, self.stepper, self.sliders.main, self.maps, self.tools),
             self.sliders.advanced,
         )
@@ -86,7 +88,7 @@ class DetectPanel(QWidget):
         self.proposals.noted.connect(status.say)
         navigator.said.connect(status.say)
         self.proposals.found.connect(self._show_maps)
-        self.proposals.surveyed.connect(self.stepper.rank)
+        self.proposals.found.connect(self.stepper.rank)
         self._choice.replaced.connect(self._refresh)
         session.image_changed.connect(self._refresh)
         session.project.changed.connect(self._refresh)

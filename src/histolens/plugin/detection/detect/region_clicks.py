@@ -8,6 +8,7 @@ import numpy as np
 from qtpy.QtCore import QObject
 
 from histolens.annotations.labels.states import State
+from histolens.annotations.single_rois import small_roi_at
 from histolens.common.progress import Progress
 from histolens.plugin.detection.detect.proposals import Proposals
 from histolens.plugin.jobs import WriteQueue
@@ -34,7 +35,7 @@ class RegionClicks(QObject):
         self.writes = WriteQueue(self)
 
     def toggle(self, row: int, column: int) -> None:
-        """Add or remove the region at a full-resolution pixel."""
+        """Add or remove the region at a full-resolution pixel, or all of a small ROI there."""
         annotation, pixel = self._editor.annotation, Window(row, column, row + 1, column + 1)
         detector, found = self._session.detector.value, self._proposals.detection
         if annotation is None or detector is None:
@@ -45,7 +46,8 @@ class RegionClicks(QObject):
 
         def mark(document: Document, progress: Progress) -> bool:
             slide = document.slide
-            region = _region(slide, stains_of(slide), detector, found, pixel, progress)
+            region = small_roi_at(document.annotation.copy(), pixel, detector.grid(slide))
+            region = region or _region(slide, stains_of(slide), detector, found, pixel, progress)
             return document.annotation.mark(*region, state, class_id)
 
         self._editor.edit_in_background(self.writes, mark)

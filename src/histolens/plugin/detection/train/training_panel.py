@@ -133,7 +133,9 @@ class TrainingPanel(ProjectJob):
     def _load(self) -> None:
         if path := ask_file(self, "Load a detector", _FILTER):
             self.status.say()
-            self._reader.submit(lambda _: _usable_detector(path), self._choice.use)
+            self._reader.submit(
+                lambda _: _usable_detector(path), partial(self._choice.use_file, path.name)
+            )
 
     def _refresh(self) -> None:
         detector = self._choice.value

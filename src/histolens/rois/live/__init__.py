@@ -1,0 +1,1 @@
+"""Live learning: a proposal that follows the strokes on one image."""

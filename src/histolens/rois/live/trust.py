@@ -1,0 +1,77 @@
+"""How a detector's opinion is weighed against the strokes."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a mark asks for. Each pair is for none and for a class."""
+
+    wanted: tuple[float, float]
+    """The score, of which ½ is a tie."""
+    noise: tuple[float, float]
+    """Its variance."""
+
+
+@dataclass(frozen=True)
+class Trust:
+    """The constants of live learning for one kind of detector."""
+
+    alone: Demand
+    """While all marks have one label."""
+    reach: tuple[float, float]
+    """Such marks cannot show where their label ends, so they act only this many patches far."""
+    together: Demand
+    alike: float
+    """The weight of likeness, wherever two patches lie."""
+    around: float
+    """The further weight of likeness within a few glands of a mark."""
+    beside: float
+    """And within a few nuclei."""
+    trend: float
+    """The weight of a linear trend in the appearance, which reaches tissue unlike any mark."""
+    lean: float
+    """Score that is moved from none to the detected classes, once two labels are marked."""
+    kept: float
+    """The weight of the detector's opinion then."""
+    taught: float
+    """The weight of self-training then."""
+    balance: float
+    """How far a label is held back for having most of the marks."""
+    ridge: float
+    """The shrinkage of self-training."""
+    majority: float
+    """How much it counts there that a label is common."""
+
+
+UNTRAINED = Trust(
+    alone=Demand(wanted=(0.9, 0.96), noise=(0.12, 0.6)),
+    together=Demand(wanted=(0.73, 0.96), noise=(0.35, 0.175)),
+    reach=(11, 190),
+    alike=0.14,
+    around=0.08,
+    beside=0.28,
+    trend=0.36,
+    lean=0.125,
+    kept=0.35,
+    taught=3.4,
+    balance=0.175,
+    ridge=0.035,
+    majority=0.11,
+)
+"""The built-in detector sees nuclei, so it misses the cytoplasm and lumina that ROIs include."""
+TRAINED = Trust(
+    alone=Demand(wanted=(0.88, 1.05), noise=(0.5, 0.55)),
+    together=Demand(wanted=(0.84, 1.05), noise=(0.4, 0.19)),
+    reach=(45, 100),
+    alike=0.15,
+    around=0.18,
+    beside=0.7,
+    trend=0.125,
+    lean=0,
+    kept=0.58,
+    taught=2.8,
+    balance=0,
+    ridge=0.01,
+    majority=0.4,
+)
