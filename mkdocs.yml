@@ -51,6 +51,7 @@ nav:
       - benchmarks/roi_speed.md
       - benchmarks/cells.md
       - benchmarks/window.md
+      - benchmarks/desk.md
       - benchmarks/slides.md
       - benchmarks/reduced.md
       - benchmarks/project.md
