@@ -2,6 +2,7 @@ import csv
 
 import numpy as np
 import pytest
+from qtpy.QtTest import QTest
 
 import histolens as hl
 from histolens.annotations import saved_cells, study_threshold
@@ -105,6 +106,11 @@ def test_another_tab_gets_back_its_labels_and_its_clicks(user, session):
     detection.parent().raise_()
     user.settle()
     assert layer.visible and not session.layers.get("cells").visible and session.picker is None
+    user.click(detection, "Brush")
+    widget.parent().raise_()
+    user.settle()
+    QTest.keyClick(user.canvas, "e")
+    assert session.picker is widget.tools["Remove"] and layer.mode == "pan_zoom"
 
 
 def test_the_study_table_follows_the_cells(user, session, project):

@@ -243,6 +243,11 @@ def test_hiding_is_remembered_and_next_roi_is_highlighted(user, session, files):
     overlay = desk_of(session).overlay.grab().toImage()
     spots = [user.on_canvas(*pixel).toPoint() for pixel in outline]
     assert np.mean([overlay.pixelColor(spot).name() == "#ffe14d" for spot in spots]) > 0.8
+    press(user, "s")
+    press(user, "p")
+    assert desk_of(session).swipe.is_on
+    user.stroke(tuple(outline[0]))
+    assert not desk_of(session).swipe.is_on and editor.annotation.has_work
 
 
 def test_a_message_is_beside_its_cause_and_the_list_fills_its_tab(user, session, files, tmp_path):

@@ -188,6 +188,10 @@ class CellsWidget(Dock):
         self._list_regions()
 
     def _put_down_tool(self) -> None:
+        selection, labels = self.session.viewer.layers.selection, self.counter.editor.layer
+        if self.is_in_front and labels is not None and selection.active is labels:
+            # Or the keys for Remove and Flip would take napari's eraser and bucket.
+            labels.mode, selection.active = "pan_zoom", self.session.source
         if not self.is_in_front and self.session.picker in self.tools.values():
             self.session.stop_picking()
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 from qtpy.QtCore import QRectF, Qt, Signal
-from qtpy.QtGui import QMouseEvent, QPainter, QPaintEvent, QPixmap, QTransform
+from qtpy.QtGui import QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QTransform
 from qtpy.QtWidgets import QWidget
 
 from histolens.plugin.controls.basic import pixmap, set_tip
@@ -13,7 +13,7 @@ from histolens.plugin.session import Session
 _SHARE_OF_CANVAS = 0.2
 _SIDE = 480
 _VIEW = "#e00000"
-_SMALLEST_VIEW = 7
+_SMALLEST_VIEW, _BORDER = 7, 3
 
 
 class OverviewMap(QWidget):
@@ -62,11 +62,12 @@ class OverviewMap(QWidget):
         shrink = QTransform.fromScale(self.width() / slide.shape[1], self.height() / slide.shape[0])
         for frame in marks.frames if marks.are_shown else ():
             draw_frame(painter, shrink.mapRect(rectangle(frame.window)), frame.is_finished, 1)
-        painter.setPen(DARK)
-        painter.drawRect(self.rect().adjusted(0, 0, -1, -1))
+        # Wide, or the map would merge with the tissue around it.
+        painter.setPen(QPen(DARK, 2 * _BORDER))
+        painter.drawRect(self.rect())
         view = shrink.mapRect(rectangle(self._session.visible_window()))
         grow = max(_SMALLEST_VIEW - min(view.width(), view.height()), 0) / 2
-        view = view.adjusted(-grow, -grow, grow, grow) & QRectF(self.rect().adjusted(1, 1, -1, -1))
+        view = view.adjusted(-grow, -grow, grow, grow) & QRectF(self.rect().adjusted(2, 2, -2, -2))
         draw_path(painter, view, _VIEW, casing="white")
 
     def mousePressEvent(self, event: QMouseEvent) -> None:

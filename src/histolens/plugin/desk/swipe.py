@@ -12,6 +12,7 @@ from histolens.plugin.controls.basic import set_tip
 from histolens.plugin.desk.pens import DARK
 from histolens.plugin.display.layers import ROLE_KEY
 from histolens.plugin.display.visuals import node_of
+from histolens.plugin.jobs import call_soon
 from histolens.plugin.session import Session
 
 # Stain layers multiply what is beneath them, so there the original turns white.
@@ -48,6 +49,9 @@ class Swipe(QWidget):
     def turn(self, is_on: bool) -> None:
         """Start or stop comparing."""
         self.is_on = is_on
+        callbacks = self._session.viewer.mouse_drag_callbacks
+        callbacks[:] = [each for each in callbacks if each != self._on_canvas_press]
+        callbacks += [self._on_canvas_press] * is_on
         self.setVisible(is_on)
         self._session.layers.keep_source_visible(is_on)
         self.apply()
@@ -74,6 +78,11 @@ class Swipe(QWidget):
             shader["white_from"] = line if is_split and is_covered else _NEVER
         canvas.update()
         self.moved.emit()
+
+    def _on_canvas_press(self, viewer: Any, _: Any) -> None:
+        """A stroke on the original's side would be painted unseen."""
+        if (active := viewer.layers.selection.active) is not None and active.mode != "pan_zoom":
+            call_soon(lambda: self.turn(False))
 
     def paintEvent(self, _: QPaintEvent) -> None:
         painter, middle = QPainter(self), QPointF(_GRIP / 2, self.height() / 2)

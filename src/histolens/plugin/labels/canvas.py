@@ -309,6 +309,8 @@ class LabelsCanvas(QObject):
         # Labels that were dragged off their image would be saved in the wrong place.
         if event.source.mode == "transform":
             call_soon(lambda: setattr(event.source, "mode", "pan_zoom"))
+        elif event.type == "mode" and event.source.mode != "pan_zoom":
+            self._session.stop_picking()
         self.tool_changed.emit()
 
     def _on_selection_changed(self) -> None:

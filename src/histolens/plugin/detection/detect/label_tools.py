@@ -39,7 +39,7 @@ BRUSH_SIZE = Parameter(
 )
 
 _TOOLS = {
-    "Move": ("pan_zoom", "cursor_move", "Z", "Drag the image. Holding Space does this too."),
+    "Move": ("pan_zoom", "cursor_move", "Q", "Drag the image. Holding Space does this too."),
     "Brush": ("paint", "brush", "P", "Paint the chosen class. Detection never changes strokes."),
     "Polygon": (
         "polygon",
