@@ -89,15 +89,15 @@ def find_extremes(patches: np.ndarray, stains: StainSet) -> Extremes:
 
 
 def _clear_of_eosin(vectors: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Hematoxylin, turned towards eosin until nuclei hold no more eosin than the tissue around.
+    """Hematoxylin, turned towards eosin until very dark nuclei hold none of it.
 
-    Dark or faded nuclei vary in hue, so their bluest point is not their stain.
+    They vary in hue, so their bluest point is not their stain.
     """
     hematoxylin, eosin, _ = unmixing(vectors) @ means
     nuclear = nuclear_density(means, hematoxylin)
     nuclei = nuclear >= quantile(nuclear, 0.85)
-    depth, around = hematoxylin[nuclei].mean(), eosin[nuclear <= quantile(nuclear, 0.6)].mean()
-    excess = eosin[nuclei].mean() - around * np.interp(depth, _HIDES_EOSIN, (1, 0))
+    depth = hematoxylin[nuclei].mean()
+    excess = eosin[nuclei].mean() * np.interp(depth, _HIDES_EOSIN, (0, 1))
     lean = max(excess, 0) / max(depth, 0.01)
     # Not so far that it is too pink to be hematoxylin.
     room = (vectors[0, 0] - _MIN_HEMATOXYLIN_RED) / (_MIN_HEMATOXYLIN_RED - vectors[1, 0] + 1e-9)
