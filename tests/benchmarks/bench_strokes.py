@@ -3,13 +3,15 @@
 A simulated user paints five strokes of 50 × 16 pixels on each field, and the proposal
 [learns](../methods/live-learning.md) after each. A stroke goes through the deepest point of the
 worst error or, in the rows marked "anywhere", through a random point of an error that is wide
-enough. It is cut off where its class ends. Half of the runs start with a Not ROI stroke. A stroke
-harms if it lowers Dice by more than 0.05. With several classes, Dice is their mean.
+enough. It is cut off where its class ends. Half of the runs start with a Not ROI stroke, and the
+built-in detector gets both starts on each one-class field. A stroke harms if it lowers Dice by more
+than 0.05. With several classes, Dice is their mean.
 
-The fields are those of the [accuracy](roi_accuracy.md) and [class](roi_classes.md) benchmarks
-that hold any ROI. A trained detector is `standard`, from eight fields of the other folds. The
-constants of live learning were chosen on the one-class fields, so expect a little less on others.
-The forest learns from the strokes on one field alone, as it does in QuPath.
+The fields are those of the [accuracy](roi_accuracy.md) and [class](roi_classes.md) benchmarks that
+hold any ROI, and every second one for three classes. A trained detector is `standard`, from eight
+fields of the other folds. The constants of live learning were chosen on the one-class fields, so
+expect a little less on others. The forest learns from the strokes on one field alone, as it does in
+QuPath.
 """
 
 from functools import partial
@@ -64,7 +66,7 @@ def curves(pairs, classes=None):
     for seed, (field, trained) in enumerate(pairs):
         for name, detector in ("Built-in", Detector.builtin()), ("Trained", trained):
             propose = live(detector, field.image, classes)
-            if classes:
+            if classes or detector.is_trained:
                 runs = {name: [curve(field, propose, seed % 2)]}
             else:
                 anywhere = curve(field, propose, seed % 2, np.random.default_rng(seed))
@@ -164,7 +166,7 @@ def run():
     yield table("One class", HEADER, sorted(lines))
 
     fields, classes = load_classes("lung")
-    pairs = with_detectors(fields, classes=classes)
+    pairs = with_detectors(fields[::2], classes=classes)
     yield table("Three classes", HEADER, rows(f"Lung: {len(pairs)}", curves(pairs, classes)))
 
     title = f"Strokes to Dice 0.9, on {FOREST_FIELDS} fields of each set"

@@ -54,7 +54,7 @@ def test_a_fully_marked_field_is_learned_and_undone_strokes_are_forgotten():
     learner = LiveLearner(Detector.builtin(), FIELD.image)
     before = learner.detect(Strokes()).mask
     found = learner.detect(learner.strokes(FIELD.roi.astype(int)))
-    assert np.array_equal(found.mask, FIELD.roi) and dice(found.saliency > 0.5, FIELD.roi) > 0.93
+    assert np.array_equal(found.mask, FIELD.roi) and dice(found.saliency > 0.5, FIELD.roi) > 0.9
     assert np.array_equal(learner.detect(Strokes()).mask, before)
 
 

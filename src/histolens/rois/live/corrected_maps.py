@@ -123,13 +123,14 @@ class CorrectedMaps:
             patches_in(block).at(marks.places[inside])
             for block, inside in zip(marked, rows, strict=True)
         )
-        shares = marks.shares[np.concatenate(rows)][:, labels]
+        order = np.concatenate(rows)
+        shares, support = marks.shares[order][:, labels], marks.support[order]
         if is_local:
             correction = Correction.local(at_marks, shares, trust)
         else:
             detected = np.isin(labels, belief.detected)
             tissue = [patches_in(block) for block in context]
-            correction = Correction.fit(at_marks, shares, tissue, detected, trust)
+            correction = Correction.fit(at_marks, shares, support, tissue, detected, trust)
         record = np.dtype((np.float32, (len(labels),)))
         compute = partial(_shifts, correction, self._appearance)
         return _Taught(correction, labels, KeptBlocks(self._grid, record, compute, BLOCK))

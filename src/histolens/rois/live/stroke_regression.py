@@ -18,17 +18,19 @@ from histolens.slides import Window
 
 LIKENESS = 1.0
 """The difference in appearance at which a mark counts 1/e. Random patches differ by about 1.4."""
-AROUND, BESIDE = 30, 4.4
+AROUND, BESIDE = 40, 4
 """Likewise for distance, in patches."""
 STROKE_PATCHES = 13
 """The marks of a short stroke."""
-STROKE_SUPPORT, MOST_SUPPORT = 8.5, 1.5
-"""The marks beside one in a short stroke, and how many such strokes' worth still add weight."""
-ROUNDS, BLUR, SOFTNESS = 2, 1.2, 0.09
+MOST_SUPPORT = 2.7
+"""A mark counts more for the marks close to it, up to this many short strokes' worth."""
+ROUNDS, BLUR, SOFTNESS = 2, 1.3, 0.1
 """Self-training: how often, its blur in patches, and the lead that gives odds of e."""
 DIFFUSIONS, EDGE = 6, 0.65
 """How often a correction flows between neighbours, and the difference that cuts the flow to 1/e."""
 
+MORE_LABELS = 0.3
+"""What each label past the second adds to `Trust.majority`."""
 AGREEING = 0.6
 """How much it counts that a mark has more than it asks for."""
 
@@ -93,18 +95,20 @@ class Correction:
         cls,
         marks: Patches,
         shares: np.ndarray,
+        support: np.ndarray,
         tissue: Sequence[Patches],
         detected: np.ndarray,
         trust: Trust,
     ) -> Self:
         """Learn from marks of several labels, and from windows of `tissue` around them.
 
-        The boolean `detected` tells which labels are the detector's own classes.
+        `support` is that of `MarkedPatches`. The boolean `detected` tells
+        which labels are the detector's own classes.
         """
         lean = np.where(detected, trust.lean, -trust.lean)
         correction = replace(cls._blank(marks, trust), offset=lean)
         with one_blas_thread():
-            inverse = correction._inverse(shares)
+            inverse = correction._inverse(shares, support)
             correction = correction._pulled(inverse, shares)
             looks = np.concatenate([part.appearance[part.is_tissue] for part in tissue])
             # The label with the most strokes is the hardest one, and not the commonest.
@@ -117,7 +121,9 @@ class Correction:
             for _ in range(ROUNDS if len(looks) else 0):
                 guesses = np.concatenate([correction._guesses(part) for part in tissue])
                 trend, bias = _ridge(looks, guesses, trust.ridge)
-                bias += trust.majority * (guesses.mean(axis=0) - 1 / len(lean))
+                # Among more labels a rare one is more easily taken for a common one.
+                majority = min(trust.majority + MORE_LABELS * (len(lean) - 2), 0.9)
+                bias += majority * (guesses.mean(axis=0) - 1 / len(lean))
                 correction = replace(
                     correction,
                     kept=trust.kept,
@@ -164,17 +170,14 @@ class Correction:
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 
-    def _inverse(self, shares: np.ndarray) -> np.ndarray:
+    def _inverse(self, shares: np.ndarray, support: np.ndarray | None = None) -> np.ndarray:
         """That of the marks' covariance, with their noise."""
         labels, lead = shares.argmax(axis=1), np.ptp(shares, axis=1).astype(np.float64)
         # Relative to the best covered, so that a hairline brush teaches as much as a wide one.
-        lead /= lead.max()
+        lead /= (best := lead.max())
         noise = np.take(self._demand.noise, labels > 0) / lead
-        if self.reach == np.inf:
-            # A sliver is painted where two tissues meet, and is typical of neither.
-            near = np.exp(_distances(self.marks.places, self.marks.places) / -BESIDE)
-            support = (near * (labels[:, None] == labels)) @ lead / STROKE_SUPPORT
-            noise /= np.minimum(support, MOST_SUPPORT)
+        # A sliver is painted where two tissues meet, and is typical of neither.
+        noise /= np.minimum(support / best, MOST_SUPPORT) ** 1.6 if support is not None else 1
         covariance = self._covariance(self.marks.places, self.marks.appearance)
         return np.linalg.inv(covariance + np.diag(noise))
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import cv2
 import numpy as np
 
 from histolens.common.errors import HistoLensError
@@ -18,6 +19,7 @@ UNMARKED = -1
 MAX_MARKS = 600
 _CROWD_SIDE = 16
 _LEAST_SHARE = 1e-3
+_CLOSE = np.exp(np.hypot(*np.mgrid[-12:13, -12:13]) / -4) / 8
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class MarkedPatches:
     """The row and column."""
     shares: np.ndarray
     """How much of the patch has each label."""
+    support: np.ndarray
+    """How much of the same label is marked close by. It is about 1 in a short stroke."""
     ranks: np.ndarray
     """Where there are too many marks, the lowest stay."""
 
@@ -37,12 +41,18 @@ class MarkedPatches:
         lead = np.ptp(shares, axis=0)
         is_marked = lead > _LEAST_SHARE
         places = np.argwhere(is_marked) + np.array([patches.top, patches.left])
+        labels, support = shares.argmax(axis=0), np.zeros_like(lead)
+        for label in np.unique(labels[is_marked]):
+            near = cv2.filter2D(
+                lead * (labels == label), -1, _CLOSE, borderType=cv2.BORDER_CONSTANT
+            )
+            np.copyto(support, near, where=labels == label)
         shares = shares[:, is_marked].T
-        crowds = (places // _CROWD_SIDE) @ (2**32, 2**8) + shares.argmax(axis=1)
+        crowds = (places // _CROWD_SIDE) @ (2**32, 2**8) + labels[is_marked]
         _, crowd, sizes = np.unique(crowds, return_inverse=True, return_counts=True)
         # A patch's luck follows from its place, so that a new stroke reshuffles nothing else.
         luck = (places + 1) @ (0.7548776662, 0.5698402910) % 1
-        return cls(places, shares, luck * sizes[crowd] ** 2 / lead[is_marked])
+        return cls(places, shares, support[is_marked], luck * sizes[crowd] ** 2 / lead[is_marked])
 
     @property
     def labels(self) -> np.ndarray:

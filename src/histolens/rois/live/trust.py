@@ -45,19 +45,19 @@ class Trust:
 
 
 UNTRAINED = Trust(
-    alone=Demand(wanted=(0.9, 0.96), noise=(0.12, 0.6)),
-    together=Demand(wanted=(0.73, 0.96), noise=(0.35, 0.175)),
-    reach=(11, 190),
-    alike=0.14,
-    around=0.08,
-    beside=0.28,
-    trend=0.36,
-    lean=0.125,
-    kept=0.35,
-    taught=3.4,
-    balance=0.175,
-    ridge=0.035,
-    majority=0.11,
+    alone=Demand(wanted=(0.9, 0.8), noise=(0.12, 3)),
+    together=Demand(wanted=(0.7, 0.95), noise=(0.5, 0.4)),
+    reach=(11, 280),
+    alike=0.1,
+    around=0.3,
+    beside=0.4,
+    trend=0.2,
+    lean=0.13,
+    kept=0.4,
+    taught=2,
+    balance=0.16,
+    ridge=0.015,
+    majority=0.15,
 )
 """The built-in detector sees nuclei, so it misses the cytoplasm and lumina that ROIs include."""
 TRAINED = Trust(
