@@ -202,3 +202,40 @@ def test_qupath_cells_give_their_nuclei_and_stay_separate(tmp_path):
     (tmp_path / "tumour.geojson").write_text(json.dumps([tumour]))
     with pytest.raises(hl.HistoLensError, match="too large to be nuclei"):
         hl.detect_cells(DRAWN.slide, nuclei=read_nuclei(tmp_path / "tumour.geojson"))
+
+
+@pytest.mark.parametrize("ending", [" (Bo's conflicted copy).json", ".sync-conflict-1-AB.json"])
+def test_edits_in_a_conflicted_copy_count_and_can_be_undone(project, ending):
+    path = project.folder / "cells" / f"{project.entries[0].id}.json"
+    copy = path.with_name(path.stem + ending)
+    corrected(opened(project)).sync()
+    theirs, work = path.read_bytes(), opened(project)
+    work.undo()
+    work.undo()
+    work.edit(removal(work.cells, tuple(DRAWN.centres[DRAWN.positive][-1])))
+    work.sync()
+
+    def figures():
+        (row,) = hl.measure_project(project).images
+        return row["cells"] - len(DRAWN.centres), row["positive_cells"] - DRAWN.positive.sum()
+
+    assert figures() == (-2, -1)
+    copy.write_bytes(theirs[:100])
+    assert figures() == (-2, -1)
+    copy.write_bytes(theirs)
+    assert figures() == (-1, 0)
+    work = opened(project)
+    for _ in range(3):
+        work.undo()
+    assert work.sync() == [] and figures() == (-1, 0) and not copy.exists()
+    assert [edit.verdict for edit in opened(project).decided.edits] == ["removed"]
+
+
+def test_a_count_in_an_absent_class_does_not_settle_the_stains(tmp_path):
+    negative = immunostain(0)
+    hl.write_image(tmp_path / "a.png", negative.rgb)
+    hl.write_annotations(tmp_path / "a_mask.png", np.zeros(negative.labels.shape, bool))
+    project = hl.Project.create(tmp_path / "study")
+    project.import_masks(tmp_path)
+    assert count_on_all(project, ["ROI"]) == count_on_all(project) == []
+    assert hl.measure_project(project).images[-1]["percent_positive"] == 0

@@ -2,8 +2,11 @@
 
 import hashlib
 import os
+import re
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, ClassVar
 from zipfile import BadZipFile
@@ -11,6 +14,7 @@ from zipfile import BadZipFile
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from histolens.annotations.labels import versions
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project_folder import ProjectFolder
 from histolens.cells.cell_edits import CellEdit, with_edits
@@ -25,6 +29,7 @@ from histolens.slides import Slide
 from histolens.stains import StainSet
 
 _Threshold = Annotated[float, Field(ge=POSITIVE_THRESHOLD.low, le=POSITIVE_THRESHOLD.high)]
+_OWN_NAME = re.compile(r"[0-9a-f]+(\.copy)?\.json|settings\.json")
 _COLUMNS = {
     "centres": (2,),
     "corners": (CORNERS, 2),
@@ -51,6 +56,11 @@ class CellEdits(Stored):
         threshold = theirs.threshold if self.threshold == base.threshold else self.threshold
         return CellEdits(edits=tuple(edits), threshold=threshold)
 
+    def joined(self, other: "CellEdits") -> "CellEdits":
+        """The edits of both, in the order in which they were made."""
+        edits = sorted(dict.fromkeys((*self.edits, *other.edits)), key=lambda edit: edit.time)
+        return CellEdits(edits=tuple(edits), threshold=self.threshold or other.threshold)
+
 
 class CellSettings(Stored):
     """What holds for all images of a project."""
@@ -58,6 +68,8 @@ class CellSettings(Stored):
     FORMAT: ClassVar[str] = "cell settings"
 
     threshold: _Threshold | None = None
+    for_one_run: bool = False
+    """Whether a command's option set it, and the next run starts without it."""
 
 
 class _NucleiHeader(Stored):
@@ -71,15 +83,22 @@ class _NucleiHeader(Stored):
 
 def study_threshold(project: ProjectFolder) -> float | None:
     """The threshold that is fixed for a project, if any."""
+    return cell_settings(project).threshold
+
+
+def cell_settings(project: ProjectFolder) -> CellSettings:
+    """What is saved for a project, or else the defaults."""
     path = _settings_path(project)
-    return CellSettings.load(path).threshold if path.exists() else None
+    return CellSettings.load(path) if path.exists() else CellSettings()
 
 
-def set_study_threshold(project: ProjectFolder, threshold: float | None) -> None:
+def set_study_threshold(
+    project: ProjectFolder, threshold: float | None, *, for_one_run: bool = False
+) -> None:
     """Fix one threshold for all images of a project, or with None let each have its own."""
     with project.locked():
         _settings_path(project).parent.mkdir(exist_ok=True)
-        CellSettings(threshold=threshold).save(_settings_path(project))
+        CellSettings(threshold=threshold, for_one_run=for_one_run).save(_settings_path(project))
 
 
 def _settings_path(project: ProjectFolder) -> Path:
@@ -120,7 +139,21 @@ class CellFiles:
         return self.project.locked()
 
     def read_edits(self) -> CellEdits:
-        """The hand edits. Their copy stands in for a file that is damaged or missing."""
+        """The hand edits, with those in any conflicted copy that a sync service has made."""
+        edits = self._own_edits()
+        for _, other in self._conflicted():
+            edits = edits.joined(other)
+        return edits
+
+    def _conflicted(self) -> Iterator[tuple[Path, CellEdits]]:
+        folder = self._path("").parent
+        for path in (folder / name for name in _strays(folder) if self.image_id in name):
+            # One that is still arriving is taken in later.
+            with suppress(HistoLensError, OSError):
+                yield path, CellEdits.load(path)
+
+    def _own_edits(self) -> CellEdits:
+        """The copy stands in for a file that is damaged or missing."""
         paths = [path for path in map(self._path, (".json", ".copy.json")) if path.exists()]
         for path in paths:
             with suppress(DamagedFileError):
@@ -133,11 +166,15 @@ class CellFiles:
         return CellEdits()
 
     def write_edits(self, edits: CellEdits) -> None:
-        """Replace the hand edits."""
+        """Replace all that `read_edits` gives. Conflicted copies move to the versions."""
         content = edits.to_bytes()
         self._path("").parent.mkdir(exist_ok=True)
         write_bytes(self._path(".json"), content)
         write_bytes(self._path(".copy.json"), content, durable=False)
+        for path, _ in self._conflicted():
+            kept, time = self.project.folder / "versions" / "cells", versions.saved_time(path)
+            versions.keep_version(kept, path.read_bytes(), versions.MERGED_IN, time)
+            path.unlink()
 
     def discard_edits(self) -> None:
         """Delete edits that have been saved elsewhere."""
@@ -196,7 +233,21 @@ def saved_cells(project: ProjectFolder, entry: Entry, slide: Slide) -> Cells | N
 
 def cells_stamp(project: ProjectFolder, entry: Entry) -> object:
     """A value that changes whenever `saved_cells` may."""
-    return CellFiles(project, entry.id).stamp(), _stamp(_settings_path(project))
+    folder = _settings_path(project).parent
+    copies = [_stamp(folder / n) for n in _known_strays(folder, _stamp(folder)) if entry.id in n]
+    return CellFiles(project, entry.id).stamp(), _stamp(_settings_path(project)), *copies
+
+
+def _strays(folder: Path) -> list[str]:
+    """The JSON files whose names HistoLens did not give."""
+    names = sorted(path.name for path in folder.iterdir()) if folder.is_dir() else []
+    return [n for n in names if n.endswith(".json") and n[0] != "." and not _OWN_NAME.fullmatch(n)]
+
+
+@lru_cache(maxsize=1)
+def _known_strays(folder: Path, stamp: object) -> list[str]:
+    """Listed once for all images of a study, until the folder's `stamp` changes."""
+    return _strays(folder) if stamp else []
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

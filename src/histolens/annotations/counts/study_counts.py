@@ -55,9 +55,11 @@ def count_on_all(
                     raise HistoLensError("It has no labels yet. Detect or draw its classes first.")
                 area = area_of_classes(slide, labels, wanted)
             cells = saved
-            is_covered = saved and not saved.is_stale and np.all(saved.area.mask >= area.mask)
+            is_covered = (
+                saved is not None and not saved.is_stale and np.all(saved.area.mask >= area.mask)
+            )
             if not (is_covered or (saved is not None and saved.is_imported)):
-                own = saved.stains if saved is not None and stains == AUTOMATIC else stains
+                own = saved.stains if saved and stains == AUTOMATIC else stains
                 found = detect_cells(slide, own, within=area, progress=progress)
                 cells = found if saved is None else saved.updated(found)
             assert cells is not None
