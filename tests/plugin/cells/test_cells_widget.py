@@ -152,3 +152,33 @@ def test_one_threshold_for_a_study_that_is_counted_at_once(user, session, projec
     assert saved_cells(project, project.entries[1], other).score().positive == shown(widget)[1]
     user.click(widget.positivity.fixed.editor.native)
     assert shown(widget) == (COUNT, POSITIVES) and study_threshold(project) is None
+
+
+@pytest.mark.parametrize(
+    ("placement", "is_scored"),
+    [
+        ({"scale": (1, 1)}, True),
+        ({"scale": (1, 1), "translate": (0.25, 0.25)}, True),
+        ({"scale": (0.5, 0.5)}, False),
+        ({"scale": (0.5, 0.5), "translate": (30, 40)}, False),
+    ],
+)
+def test_a_layer_on_part_of_the_image_is_not_stretched(user, viewer, placement, is_scored):
+    widget = user.dock(CellsWidget)
+    user.open(DRAWN.slide)
+    viewer.add_labels(DRAWN.labels[::2, ::2], name="StarDist", **placement)
+    user.choose_in_menu(widget.transfer.from_layer, "StarDist")
+    if is_scored:
+        assert shown(widget) == (COUNT, POSITIVES)
+    else:
+        assert widget.counter.cells is None and "whole image" in widget.status.text()
+
+
+def test_the_chosen_class_outlasts_a_new_name(user):
+    widget = user.dock(CellsWidget)
+    user.open(DRAWN.slide)
+    widget.region.setCurrentText("ROI")
+    editor = widget.counter.editor
+    editor.annotation.use_classes(editor.annotation.classes.renamed(1, "Tumor"))
+    editor.changed.emit()
+    assert widget.region.currentText() == "Tumor"

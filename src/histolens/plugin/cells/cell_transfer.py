@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from napari.layers import Labels
+from napari.layers import Image, Labels
 from qtpy.QtWidgets import QWidget
 
 import histolens.annotations
@@ -69,6 +69,9 @@ class CellTransfer(QWidget):
             )
         else:
             data = layer.data[0] if layer.multiscale else layer.data
+            if not _covers(layer, self._dock.session.source):
+                self._dock.status.warn(f"“{layer.name}” does not lie over the whole image.")
+                return
             self._take(lambda _: _plane(data), layer.name)
         layer.visible = False
 
@@ -94,6 +97,16 @@ class CellTransfer(QWidget):
 
     def _refresh(self) -> None:
         set_available(self._exports, "Count cells first." if self._counter.cells is None else "")
+
+
+def _covers(layer: Labels, source: Image) -> bool:
+    """False for a layer on part of the image, which must not be stretched over all of it."""
+    own, whole = (each.extent.data[1, -2:] + 1 for each in (layer, source))
+    is_moved = np.any(layer.translate[-2:] != 0)
+    if not is_moved and (np.all(layer.scale[-2:] == 1) or np.all(own == whole)):
+        return True
+    corners = layer.extent.world[:, -2:] - source.extent.world[:, -2:]
+    return bool(np.all(np.abs(corners) <= 2 * np.maximum(layer.scale[-2:], source.scale[-2:])))
 
 
 def _plane(data: Any) -> Any:

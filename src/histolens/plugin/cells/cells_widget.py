@@ -204,8 +204,8 @@ class CellsWidget(Dock):
         regions += [(each.name, (each.id,)) for each in classes]
         regions += [(ANY_CLASS, tuple(each.id for each in classes))] * (len(classes) > 1)
         if regions != [(box.itemText(at), box.itemData(at)) for at in range(box.count())]:
-            chosen = box.currentText()
+            chosen, chosen_ids = box.currentText(), box.currentData()
             box.clear()
             for name, ids in regions:
                 box.addItem(name, ids)
-            box.setCurrentText(chosen)
+            box.setCurrentText(next((n for n, ids in regions if ids and ids == chosen_ids), chosen))
