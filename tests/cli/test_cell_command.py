@@ -80,3 +80,34 @@ def test_a_project_is_scored_in_its_classes(cohort):
 def test_mistakes_are_named(cohort, capsys, arguments, message):
     assert main(["cells", *arguments, "--out", "out"]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_a_patient_has_only_cells_that_belong_together(cohort):
+    hl.write_image("images/he.png", he_phantom((192, 256)).image)
+    (cohort / "groups.csv").write_text("image,patient\na.png,1\nb.png,1\nhe.png,1\n")
+    main(["cells", "images", "--out", "out", "--groups", "groups.csv", "--pixel-size", "0.5"])
+    project = hl.Project.open("out/project")
+    (row,) = hl.measure_project(project).patients
+    assert row["cells"] == len(FIELDS["a"].centres) + len(FIELDS["b"].centres)
+    assert row["percent_positive"] == pytest.approx(100 * row["positive_cells"] / row["cells"])
+
+    project.update({e.id: {"pixel_size_um": 0.25} for e in project.entries if e.name == "b.png"})
+    results = hl.measure_project(project)
+    (row,) = results.patients
+    assert (row["cells"], row["percent_positive"]) == (len(FIELDS["a"].centres), 50)
+    assert "1 of 3 images" in row["note"] and "pixel size: b.png" in " ".join(results.notes)
+
+
+def test_another_run_keeps_the_windows_threshold_but_not_its_own(cohort, capsys):
+    def threshold(*options):
+        assert main(["cells", "images/a.png", "--out", "out", "--pixel-size", "0.5", *options]) == 0
+        return float(
+            rows(cohort / "out/images.csv")["a.png", "All tissue"]["positive_threshold_od"]
+        )
+
+    automatic = threshold()
+    assert (threshold("--threshold", "1.5"), threshold()) == (1.5, automatic)
+    hl.annotations.set_study_threshold(hl.Project.open("out/project"), 0.6)
+    assert threshold() == 0.6 and "0.6 holds" in capsys.readouterr().err
+    assert threshold("--threshold", "auto", "--no-per-cell") == automatic
+    assert "Not from this run" in capsys.readouterr().err

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from histolens import annotations, batch
+from histolens.annotations.counts.cell_files import cell_settings
 from histolens.annotations.counts.study_counts import for_each_image
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.importing import apply_groups
@@ -17,6 +18,7 @@ from histolens.cli.terminal import shown_progress
 from histolens.common.errors import HistoLensError
 from histolens.common.files import safe_name
 from histolens.common.progress import Progress, stage
+from histolens.common.wording import listed
 from histolens.slides import fingerprint, scene_path, scene_paths, search_folders, split_scene
 from histolens.slides.readers.opening import read_header
 from histolens.stains.stain_parameters import AUTOMATIC
@@ -34,6 +36,7 @@ def count(options: Namespace) -> int:
         failures = annotations.count_on_all(project, classes, stains, stage(progress, 0.2, 0.75))
         if options.per_cell:
             failures += _write_cells(project, options.out / "cells", stage(progress, 0.75, 0.85))
+        notes += _leftovers(options.out / "cells", _stems(project) if options.per_cell else {})
         results = annotations.measure_project(project, progress=stage(progress, 0.85, 0.95))
         page = batch.write_results(project, results, options.out, stage(progress, 0.95, 1))
     for line in dict.fromkeys([*notes, *failures, *results.notes]):
@@ -57,9 +60,11 @@ def _project(options: Namespace, progress: Progress) -> tuple[annotations.Projec
         unknown = [e for e in project.entries if is_own or not e.pixel_size_um]
         size = {"pixel_size_um": options.pixel_size_um}
         project.update({entry.id: size for entry in unknown if _states_no_size(project, entry)})
-    if is_own or options.threshold is not None:
+    if options.threshold is not None or (is_own and cell_settings(project).for_one_run):
         fixed = None if options.threshold == AUTOMATIC else options.threshold
-        annotations.set_study_threshold(project, fixed)
+        annotations.set_study_threshold(project, fixed, for_one_run=is_own)
+    elif fixed := annotations.study_threshold(project):
+        notes.append(f"The project's threshold of {fixed:g} holds, until “--threshold auto”.")
     return project, notes, is_complete
 
 
@@ -92,10 +97,22 @@ def _states_no_size(project: annotations.Project, entry: Entry) -> bool:
     return False
 
 
-def _write_cells(project: annotations.Project, folder: Path, progress: Progress) -> list[str]:
+def _stems(project: annotations.Project) -> dict[str, str]:
+    """By id, the name of each image's files of cells."""
     entries, names = project.entries, Names(())
     bases = preferred_bases([safe_name(entry.name) for entry in entries])
-    stems = {entry.id: names.claim(base) for entry, base in zip(entries, bases, strict=True)}
+    return {entry.id: names.claim(base) for entry, base in zip(entries, bases, strict=True)}
+
+
+def _leftovers(folder: Path, stems: dict[str, str]) -> list[str]:
+    """A note on tables that are not this run's. They may be the user's own, so they stay."""
+    written = set(stems.values())
+    old = sorted(path.name for path in folder.glob("*.csv") if path.stem not in written)
+    return [f"Not from this run, in {folder}: {listed(old, 3)}."] if old else []
+
+
+def _write_cells(project: annotations.Project, folder: Path, progress: Progress) -> list[str]:
+    entries, stems = project.entries, _stems(project)
     folder.mkdir(parents=True, exist_ok=True)
 
     def write(entry: Entry, progress: Progress) -> None:

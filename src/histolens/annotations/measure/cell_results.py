@@ -36,6 +36,8 @@ class ImageCells(Frozen):
     """None if the cells are not called positive or negative."""
     is_automatic: bool
     is_imported: bool
+    is_stale: bool
+    """Whether they were found at another pixel size than the image now has."""
     by_hand: int
     notes: tuple[str, ...]
 
@@ -55,6 +57,7 @@ def measure_cells(
         threshold=cells.threshold if cells.is_scored else None,
         is_automatic=cells.fixed_threshold is None,
         is_imported=cells.is_imported,
+        is_stale=cells.is_stale,
         by_hand=len(cells.by_hand),
         notes=cells.notes,
     )

@@ -17,7 +17,7 @@ from histolens.common.errors import DamagedFileError, HistoLensError, describe
 from histolens.common.files import PathLike, user_folder, write_bytes
 from histolens.common.progress import Progress, no_progress, stage
 
-_REVISION = 1
+_REVISION = 2
 """Raised when the same labels come to give other figures, so that the cache is not used."""
 _SECONDS_BETWEEN_PARTS = 2
 

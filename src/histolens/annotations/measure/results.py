@@ -136,6 +136,10 @@ class Results:
                 [entry.name for entry, result in self.measured if result.disputed_px],
                 "Tissue on which the readers disagree is left out until it is settled",
             ),
+            (
+                [e.name for e, result in self.measured if result.cells and result.cells.is_stale],
+                "Left out of the patients' cells until counted again at their new pixel size",
+            ),
             (unsized, "No pixel size, so the scale was estimated from the nuclei"),
             (
                 [row["patient"] for row in self.patients if _NO_COMMON_UNIT in row["note"]],
@@ -207,6 +211,12 @@ def _with_cells(row: Row, images: Sequence[Measured], kind: LabelClass) -> Row:
     is_image = "image" in row
     sound = [each for each in images if is_image or kind == ALL_TISSUE or each[1].basis.is_pooled]
     known = [(e, r, r.cells) for e, r in sound if r.cells and kind.id in r.cells.classes]
+    if not is_image:
+        # The H&E beside a patient's immunostain must not swell the count that the index is of.
+        is_scored = any(r.cells and r.cells.threshold for _, r in images)
+        known = [
+            (e, r, c) for e, r, c in known if not c.is_stale and bool(c.threshold) == is_scored
+        ]
     notes = [row["note"]]
     if kind == ALL_TISSUE:
         whole = [(e, r.with_disputed_tissue()) for e, r, _ in known]
