@@ -79,7 +79,7 @@ def test_the_whole_loop(viewer, session, user, tmp_path):
 
     bring_forward(user, separation)
     open_field(separation, taught[0])
-    source, pixels = session.source, np.array(session.source.data)
+    source, pixels = session.source.data, np.array(session.source.data)
     user.click(separation, "Separate stains")
     hematoxylin = session.layers.get("stain 0")
     before = np.array(hematoxylin.data)
@@ -110,7 +110,7 @@ def test_the_whole_loop(viewer, session, user, tmp_path):
         user.click(detection, "Save as ground truth")
         saved[f"{stem}.png"] = annotation.roi()
     assert sum(gains) > 0
-    np.testing.assert_array_equal(source.data, pixels)
+    np.testing.assert_array_equal(source, pixels)
 
     bring_forward(user, detection, "Train")
     tune_decision = Mock(wraps=tuning.tune_decision)
