@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 
 import histolens as hl
 from histolens.cells import CellScore
-from histolens.cells.hot_spots import find_hot_spot
+from histolens.cells.hot_spots import density_map, find_hot_spot
 from tests.cells.immunostain import immunostain
 
 
@@ -57,5 +57,13 @@ def test_a_lone_positive_cell_is_no_hot_spot_and_few_cells_are_all_one():
 def test_the_density_map_holds_every_cell_and_a_hot_spot_its_area():
     cells = hl.detect_cells(immunostain().slide, nuclei=immunostain().labels)
     density, window = cells.density()
-    assert density.sum() * (window.downsample * 0.0005) ** 2 == pytest.approx(len(cells), rel=1e-3)
+    on_image = np.kron(density, np.ones((10, 10)))[:256]
+    assert window.downsample == 10
+    assert on_image.sum() * 0.0005**2 == pytest.approx(len(cells), rel=2e-3)
     assert np.pi * (cells.hot_spot(area_mm2=0.01).radius * 0.0005) ** 2 == pytest.approx(0.01)
+
+
+def test_an_even_density_does_not_fade_where_the_map_overhangs_the_image():
+    centres = np.mgrid[0:202:2, 0:202:2].reshape(2, -1).T + 0.5
+    density = density_map(centres, hl.Window(0, 0, 21, 21, 10), 80, (202, 202))
+    assert density == pytest.approx(np.full((21, 21), 0.25), rel=1e-3)

@@ -82,6 +82,12 @@ def with_edits(cells: Cells, edits: Sequence[CellEdit]) -> Cells:
     )
 
 
+def removed_places(cells: Cells, edits: Sequence[CellEdit]) -> list[tuple[float, float]]:
+    """Where `edits` removed a cell that is still missing from the edited `cells`."""
+    removals = (edit for edit in edits if edit.verdict == "removed")
+    return [e.centre for e in removals if cells.nuclei.nearest(e.centre, _SAME * e.radius) is None]
+
+
 def _verdicts(found: Nuclei, own: Nuclei, edits: Sequence[CellEdit]) -> dict[int, Verdict]:
     """The last word on each nucleus. The edits' `own` are numbered after those that were found."""
     verdicts: dict[int, Verdict] = {}

@@ -192,7 +192,8 @@ class Cells:
         sigma = _DENSITY_SIGMA_UM / self.scale_um
         window = self.slide.window(max(sigma / 8, max(self.slide.shape) / _DENSITY_SIDE))
         centres = self.centres if chosen is None else self.centres[chosen]
-        return density_map(centres, window, sigma) * (1000 / self.scale_um) ** 2, window
+        per_pixel = density_map(centres, window, sigma, self.slide.shape)
+        return per_pixel * (1000 / self.scale_um) ** 2, window
 
 
 def tissue_on_grid(slide: Slide) -> np.ndarray:

@@ -85,11 +85,19 @@ def _ranked(tried: np.ndarray, rate: _Rating) -> tuple[np.ndarray, np.ndarray]:
     return tried[order], ratings[order]
 
 
-def density_map(centres: np.ndarray, window: Window, sigma: float) -> np.ndarray:
+def density_map(
+    centres: np.ndarray, window: Window, sigma: float, shape: tuple[int, int]
+) -> np.ndarray:
     """float32 over `window`: points per full-resolution pixel, smoothed over `sigma` pixels."""
     flat = np.ravel_multi_index(cells_of(window, centres), window.shape)
     counts = np.bincount(flat, minlength=window.size).reshape(window.shape).astype(np.float32)
-    smooth = cv2.GaussianBlur(
-        counts, None, sigma / window.downsample, borderType=cv2.BORDER_REFLECT
+    # The last row and column hang over the edge of an image of this `shape`.
+    step = window.downsample
+    sides = (
+        np.clip(n - step * np.arange(m), 0, step) for n, m in zip(shape, window.shape, strict=True)
     )
-    return smooth / np.float32(window.downsample**2)
+    points, pixels = (
+        cv2.GaussianBlur(plane, None, sigma / step, borderType=cv2.BORDER_REFLECT)
+        for plane in (counts, np.outer(*sides).astype(np.float32))
+    )
+    return points / pixels

@@ -7,10 +7,13 @@ import pytest
 import shapely
 
 import histolens as hl
-from histolens.annotations import count_on_all, read_nuclei, saved_cells, write_cells
+from histolens.annotations import State, count_on_all, read_nuclei, saved_cells, write_cells
 from histolens.annotations.counts.cell_classes import CellClasses
 from histolens.annotations.counts.cell_work import CellWork
-from histolens.cells.cell_edits import addition, flip, removal
+from histolens.annotations.measure.image_results import measure_image
+from histolens.annotations.measure.results import Results
+from histolens.cells.cell_edits import addition, flip, removal, removed_places
+from histolens.common.progress import no_progress
 from histolens.slides import fingerprint
 from tests.cells.immunostain import immunostain
 
@@ -77,7 +80,9 @@ def test_later_edits_of_one_cell_win_and_clicks_on_nothing_are_refused(project):
     work.edit(removal(work.cells, GAP))
     with pytest.raises(hl.HistoLensError, match="no cell"):
         removal(work.cells, GAP)
+    assert len(removed_places(work.cells, work.decided.edits)) == 2
     work.edit(addition(work.cells, tuple(DRAWN.centres[~DRAWN.positive][0])))
+    assert removed_places(work.cells, work.decided.edits) == [GAP]
     assert len(work.cells) == len(DRAWN.centres)
 
 
@@ -239,3 +244,15 @@ def test_a_count_in_an_absent_class_does_not_settle_the_stains(tmp_path):
     project.import_masks(tmp_path)
     assert count_on_all(project, ["ROI"]) == count_on_all(project) == []
     assert hl.measure_project(project).images[-1]["percent_positive"] == 0
+
+
+def test_a_class_that_is_unknown_in_an_image_has_no_cells_there(project, halves):
+    cells, _, ids = halves
+    labels = hl.Annotation.from_mask(ids == 1)
+    labels.use_classes(labels.classes.added("Stroma"))
+    labels.mark(hl.Window(0, 140, 50, 200), np.ones((50, 60), bool), State.ROI, class_id=2)
+    entry = project.entries[0].changed(group="1")
+    result = measure_image(cells.slide, entry, labels, no_progress, cells)
+    results = Results("study", tuple(labels.classes), ((entry, result),))
+    for rows in (results.images, results.patients):
+        assert [row["cells"] for row in rows] == [(DRAWN.centres[:, 1] < 140).sum(), None, 120]

@@ -210,6 +210,7 @@ def _with_cells(row: Row, images: Sequence[Measured], kind: LabelClass) -> Row:
     """A row of an image or of a patient, with the cells of its class."""
     is_image = "image" in row
     sound = [each for each in images if is_image or kind == ALL_TISSUE or each[1].basis.is_pooled]
+    sound = [each for each in sound if kind == ALL_TISSUE or kind.id in each[1].classes]
     known = [(e, r, r.cells) for e, r in sound if r.cells and kind.id in r.cells.classes]
     if not is_image:
         # The H&E beside a patient's immunostain must not swell the count that the index is of.

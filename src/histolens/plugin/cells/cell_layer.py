@@ -81,13 +81,13 @@ class CellLayer(QObject):
         if not window.size or self._drawn == (cells, window, hot_spot):
             return
         self._drawn = cells, window, hot_spot
-        last = {edit.centre: edit.verdict for edit in work.decided.edits}
-        removed = [centre for centre, verdict in last.items() if verdict == "removed"]
+        edits = work.decided.edits
 
         def job(_: object) -> tuple[np.ndarray, Window]:
+            from histolens.cells.cell_edits import removed_places
             from histolens.plugin.cells.cell_drawing import draw_cells
 
-            return draw_cells(cells, window, removed, hot_spot), window
+            return draw_cells(cells, window, removed_places(cells, edits), hot_spot), window
 
         self._runner.submit(job, self._show, interrupt=False)
 
