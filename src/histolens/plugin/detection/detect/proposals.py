@@ -190,6 +190,9 @@ class Proposals(QObject):
         labels = self._editor.annotation
         if labels and (step := labels.history.last_step) and gesture and step.gesture is gesture:
             self._note_step(request)
+        elif gesture is None and self._made_by and self._made_by[-1][0] is not self._last_step:
+            # It has joined a later step of another kind, whose undo would take it back.
+            self._has_left_part_way = True
 
     def _on_detected(
         self, request: ProposalRequest, gesture: Gesture | None, found: Detection | None
