@@ -3,7 +3,8 @@
 To keep the run short there is one split of each set of the [accuracy benchmark](roi_accuracy.md).
 It tests on four GlaS patients, and on the last third of the lung fields. With so few, the figures
 are rough. The U-Net was developed without those fields, but its steps and its vote were raised once
-after a first run on them, and they helped to choose the rules of the pattern search.
+after a first run on them, and they helped to choose the rules of the pattern search. The
+trainings on 3 and 10 fields are run on the colon glands alone.
 
 The plain U-Net has the same layers and augmentation as that of `deep`. It works at half scale and
 trains for 600 steps of twelve crops, with no other network and no search. Times are CPU seconds,
@@ -23,6 +24,7 @@ from tests.benchmarks.peers import forest, plain_unet
 from tests.rois.fields import columns, load_fields
 
 KEPT_OUT = ("patient03", "patient05", "patient14", "patient15")
+SMALL = {"glas": (3, 10), "wsss4luad": ()}
 STANDARD, DEEP, PLAIN, FOREST = "`standard`", "`deep`", "Plain U-Net", "Random forest"
 
 
@@ -56,13 +58,13 @@ def methods(measured, fields, indices):
         yield PLAIN, taken, partial(plain_unet.detect, unet)
 
 
-def sections(title, fields, test):
+def sections(title, fields, test, small):
     measuring, measured = cpu_time(
         TrainingSet.measure, examples_from_arrays(*columns(fields)), "deep"
     )
     rows, error, speed, training = [], {}, {}, {}
     every = range(len(fields))
-    for indices in mixed_fields(fields, every, 3), mixed_fields(fields, every, 10), every:
+    for indices in *(mixed_fields(fields, every, count) for count in small), every:
         for name, taken, detect in methods(measured, fields, indices):
             error[name], speed[name] = tested(detect, test)
             training[name] = taken
@@ -87,4 +89,4 @@ def sections(title, fields, test):
 
 def run():
     for name, title in SETS.items():
-        yield from sections(title, *split(load_fields(name)))
+        yield from sections(title, *split(load_fields(name)), SMALL[name])
