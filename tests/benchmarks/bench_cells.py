@@ -127,6 +127,24 @@ def ki67():
     )
 
 
+def shift_in_proposal(field):
+    mask = hl.detect_rois(hl.open_image(field.rgb, pixel_size_um=field.pixel_size_um)).mask
+    places, kinds = field.points
+    inside = mask[*places.astype(int).clip(0, np.subtract(mask.shape, 1)).T]
+    tumour, positive = kinds != "lymphocyte", kinds == "positive"
+    share = positive[tumour & inside].sum() / max(np.count_nonzero(tumour & inside), 1)
+    return 100 * (share - positive[tumour].mean())
+
+
+def proposals():
+    rows = []
+    for title, source in KI67.items():
+        shifts = [shift_in_proposal(each) for each in annotated_fields(source)]
+        rows.append([title, *(f"{of(shifts):+.1f}" for of in (np.mean, min, max))])
+    title = "Index of the marked cells inside the built-in ROIs, less that of the field (points)"
+    return table(title, ["Set", "Mean", "Lowest", "Highest"], rows)
+
+
 def dense_fields():
     """The most crowded Ki-67 fields, at 0.5 µm and repeated to 1024²."""
     fields = [
@@ -194,6 +212,7 @@ def run():
     with single_threaded():
         yield from outlines()
         yield ki67()
+        yield proposals()
         yield tiling()
     # In a process of its own, so that its peak memory is its own.
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
