@@ -21,8 +21,8 @@ void outline(vec2 here) {
     float own = texture2D($labels, here).r;
     vec2 a = dx + dy, b = dx - dy;
     vec4 near = vec4(notEqual(vec4(own), vec4(
-        texture2D($labels, here + 1.6 * a).r, texture2D($labels, here - 1.6 * a).r,
-        texture2D($labels, here + 1.6 * b).r, texture2D($labels, here - 1.6 * b).r)));
+        texture2D($labels, here + 2.0 * a).r, texture2D($labels, here - 2.0 * a).r,
+        texture2D($labels, here + 2.0 * b).r, texture2D($labels, here - 2.0 * b).r)));
     vec4 far = vec4(notEqual(vec4(own), vec4(
         texture2D($labels, here + 4.0 * dx).r, texture2D($labels, here - 4.0 * dx).r,
         texture2D($labels, here + 4.0 * dy).r, texture2D($labels, here - 4.0 * dy).r)));
