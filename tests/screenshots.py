@@ -51,7 +51,7 @@ def second_reader(project, folder):
         roi = he_phantom((512, 640), seed).roi.astype(np.uint8)
         theirs = cv2.dilate(np.roll(roi, 6 * seed, axis=1), np.ones((9, 9)))
         hl.write_annotations(folder / f"synthetic-{seed}.geojson", theirs)
-    import_reading(add_reader(project, "Bo", first_reader="Ann"), folder)
+    import_reading(add_reader(project, "Reader B", first_reader="Reader A"), folder)
 
 
 def main():
@@ -124,7 +124,7 @@ def main():
         user.click(detection, "Measure ROIs")
         shoot("exchange")
 
-        second_reader(user.session.project.value, folder / "from Bo")
+        second_reader(user.session.project.value, folder / "from Reader B")
         bring_forward(detection, tab=1)
         user.click(detection.project, "Next")
         bring_forward(detection, tab=5)

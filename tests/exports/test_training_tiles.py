@@ -120,7 +120,7 @@ def test_what_readers_dispute_is_not_known(tmp_path):
         labels.finish(labels.window)
 
     project = study(tmp_path, first)
-    theirs, labels = add_reader(project, "Bo"), hl.Annotation(SHAPE, classes=project.classes)
+    theirs, labels = add_reader(project, "Reader B"), hl.Annotation(SHAPE, classes=project.classes)
     mark(labels, (20, 20, 60, 60), State.ROI, 1)
     labels.finish(labels.window)
     LabelStore(theirs, theirs.entries[0], Replica(labels)).push()

@@ -96,7 +96,7 @@ class Monkey:
     def change_reader(self):
         widget, project = self.widgets["ROI detection"], self.user.session.project.value
         if project is not None and not project.readers:
-            add_reader(project, "Bo", first_reader="Ann")
+            add_reader(project, "Reader B", first_reader="Reader A")
         elif project is not None and (box := widget.reader_bar.choice).count():
             box.activated.emit(self.random.randrange(box.count()))
 

@@ -5,6 +5,7 @@ from histolens import HistoLensError, fit_stains, normalize
 from histolens.annotations import measure_rois
 from histolens.stains import StainSettings, fit_reference, recognise_staining
 from histolens.stains.sets import H_DAB, STANDARD_SETS
+from tests.cells.immunostain import immunostain
 from tests.data import DATA, data_files, needs_data
 from tests.stains import restaining as make
 
@@ -69,3 +70,9 @@ def test_an_odd_image_is_left_out_of_a_pool(phantom, stains):
     pooled = fit_stains([dab, phantom.image, phantom.image], stains)
     assert pooled.other_stain_set is None and "Left out" in pooled.warnings[0]
     assert make.degrees(pooled.vectors, fit_stains(phantom.image).vectors).max() < 0.2
+
+
+@pytest.mark.parametrize(("dab", "staining"), [(0, None), (0.55, "H-DAB")])
+def test_weak_dab_over_hematoxylin_is_recognised(dab, staining):
+    rgb = immunostain(dab=dab, hematoxylin=0.8).rgb
+    assert recognise_staining(rgb) == staining

@@ -55,6 +55,9 @@ def _recognise(slide: Slide) -> str | None:
         # Pigment in H&E is brown too, but lies among eosin. Saffron is pale.
         if hues.share(brown & (depth > 0.7)) > 0.001 and pink < 0.25:
             return H_DAB.name
+        # Weak DAB over hematoxylin is only grey, which is enough where there is no eosin at all.
+        if pink < 0.02 and hues.share((yellowness > -0.03) & (depth > 0.7)) > 0.004:
+            return H_DAB.name
         aniline = hues.share((blueness > 0.08) & (yellowness < -0.1) & (depth > 0.8))
         is_crimson = (
             dense_blueness < -0.26 and dense_yellowness > -0.18 and depth[-len(hues) // 10] > 1

@@ -209,7 +209,9 @@ def test_qupath_cells_give_their_nuclei_and_stay_separate(tmp_path):
         hl.detect_cells(DRAWN.slide, nuclei=read_nuclei(tmp_path / "tumour.geojson"))
 
 
-@pytest.mark.parametrize("ending", [" (Bo's conflicted copy).json", ".sync-conflict-1-AB.json"])
+@pytest.mark.parametrize(
+    "ending", [" (Reader B's conflicted copy).json", ".sync-conflict-1-AB.json"]
+)
 def test_edits_in_a_conflicted_copy_count_and_can_be_undone(project, ending):
     path = project.folder / "cells" / f"{project.entries[0].id}.json"
     copy = path.with_name(path.stem + ending)

@@ -20,7 +20,7 @@ from tests.annotations.project.test_project import opened, rows_on_disk, stroke,
 from tests.annotations.project.test_recovery import listing, rows
 
 CONFLICTED = [
-    "{} (Ann's conflicted copy 2027-01-03).json",  # Dropbox
+    "{} (Reader A's conflicted copy 2027-01-03).json",  # Dropbox
     "{}-DESKTOP-7QK2.json",  # OneDrive
     "{} (conflicted copy 2027-01-03 101500).json",  # Nextcloud
     "{}_conflict-20270103-101500.json",

@@ -11,7 +11,7 @@ from sklearn.metrics import cohen_kappa_score, f1_score
 import histolens as hl
 from histolens.annotations import Annotation, add_reader, compare_readers, import_reading
 from histolens.annotations.readers.concordance import Concordance
-from tests.annotations.readers.readings import ANN, BO, on_disk, two_readers
+from tests.annotations.readers.readings import LABELS_A, LABELS_B, on_disk, two_readers
 from tests.annotations.study.studies import SHAPE, block, paint, phantom, study, trained
 
 NAMES = ("Tumor", "Stroma", "Fat")
@@ -48,59 +48,63 @@ def test_a_class_that_neither_marked_has_no_figures():
 
 
 def test_the_worst_image_is_first_and_images_are_pooled_by_pixels(tmp_path):
-    ann, bo = two_readers(tmp_path, images=3)
-    paint(bo, 1, block(2), finish=True)
-    compared = compare_readers(ann, "Ann", "Bo")
+    reader_a, reader_b = two_readers(tmp_path, images=3)
+    paint(reader_b, 1, block(2), finish=True)
+    compared = compare_readers(reader_a, "Reader A", "Reader B")
     assert [each.entry.name for each in compared.images] == ["1.png", "0.png"]
-    assert compared.images[1].disputed_px == np.count_nonzero(ANN != BO)
-    assert_as_library(compared.pooled, [ANN, ANN], [BO, block(2)], 2)
+    assert compared.images[1].disputed_px == np.count_nonzero(LABELS_A != LABELS_B)
+    assert_as_library(compared.pooled, [LABELS_A, LABELS_A], [LABELS_B, block(2)], 2)
     compared.write_csv(path := tmp_path / "agreement.csv")
     row = list(csv.DictReader(path.open(encoding="utf-8-sig")))[-2]
     assert (row["image"], row["class"]) == ("0.png", "Tumor")
-    assert float(row["dice"]) == pytest.approx(f1_score(ANN.ravel() == 1, BO.ravel() == 1), 1e-4)
-    with pytest.raises(hl.HistoLensError, match="The readers are: Ann"):
-        compare_readers(ann, "Ann", "Cy")
+    assert float(row["dice"]) == pytest.approx(
+        f1_score(LABELS_A.ravel() == 1, LABELS_B.ravel() == 1), 1e-4
+    )
+    with pytest.raises(hl.HistoLensError, match="The readers are: Reader A"):
+        compare_readers(reader_a, "Reader A", "Reader C")
 
 
 def test_the_detector_reads_without_anyones_strokes(tmp_path):
-    ann, _ = two_readers(tmp_path)
+    reader_a, _ = two_readers(tmp_path)
     with pytest.raises(hl.HistoLensError, match="Train a detector"):
-        compare_readers(ann, "Bo", "Detector")
-    ann.set_detector(trained())
+        compare_readers(reader_a, "Reader B", "Detector")
+    reader_a.set_detector(trained())
     for _ in "fresh", "cached":
-        (image,) = compare_readers(ann, "Bo", "Detector").images
-        assert_as_library(image.concordance, BO, trained().detect(phantom(0).image).labels, 2)
+        (image,) = compare_readers(reader_a, "Reader B", "Detector").images
+        assert_as_library(image.concordance, LABELS_B, trained().detect(phantom(0).image).labels, 2)
 
 
 def test_a_folder_of_files_becomes_one_readers_labels(tmp_path):
-    ann = study(tmp_path, {}, {}, {}, {})
-    paint(ann, 0, ANN, finish=True)
-    (folder := tmp_path / "from Bo").mkdir()
+    reader_a = study(tmp_path, {}, {}, {}, {})
+    paint(reader_a, 0, LABELS_A, finish=True)
+    (folder := tmp_path / "from Reader B").mkdir()
     for name, labels in {
-        "0.geojson": BO,
-        "1_mask.png": BO,
+        "0.geojson": LABELS_B,
+        "1_mask.png": LABELS_B,
         "2.png.xml": np.zeros(SHAPE, np.uint8),
-        "3.png": BO[:100],
-        "9.png": BO,
+        "3.png": LABELS_B[:100],
+        "9.png": LABELS_B,
     }.items():
         hl.write_annotations(folder / name, labels, classes=NAMES[:2])
-    bo = add_reader(ann, "Bo", first_reader="Ann")
-    notes = import_reading(bo, folder)
-    assert notes[0] == "Imported the labels of 3 images as those of Bo."
+    reader_b = add_reader(reader_a, "Reader B", first_reader="Reader A")
+    notes = import_reading(reader_b, folder)
+    assert notes[0] == "Imported the labels of 3 images as those of Reader B."
     assert "9.png" in notes[1] and "3.png" in notes[2]
-    for number, labels in enumerate([BO, BO, 0]):
-        assert (on_disk(bo, number).class_map() == labels).all() and on_disk(bo, number).is_finished
-    assert (on_disk(ann).class_map() == ANN).all() and on_disk(ann, 1) is None
-    assert "already has labels" in import_reading(bo, folder)[-1]
+    for number, labels in enumerate([LABELS_B, LABELS_B, 0]):
+        assert (on_disk(reader_b, number).class_map() == labels).all() and on_disk(
+            reader_b, number
+        ).is_finished
+    assert (on_disk(reader_a).class_map() == LABELS_A).all() and on_disk(reader_a, 1) is None
+    assert "already has labels" in import_reading(reader_b, folder)[-1]
 
 
 def test_plain_masks_need_no_names_in_a_project_with_one_class(tmp_path):
-    ann = study(tmp_path, {})
+    reader_a = study(tmp_path, {})
     (folder := tmp_path / "masks").mkdir()
-    hl.write_annotations(folder / "0.png", BO)
-    bo = add_reader(ann, "Bo", first_reader="Ann")
+    hl.write_annotations(folder / "0.png", LABELS_B)
+    reader_b = add_reader(reader_a, "Reader B", first_reader="Reader A")
     with pytest.raises(hl.HistoLensError, match="do not say which class"):
-        import_reading(bo, folder)
-    ann.edit_classes(lambda classes: classes.deleted(2))
-    import_reading(bo, folder)
-    assert np.array_equal(on_disk(bo).class_map(), BO > 0)
+        import_reading(reader_b, folder)
+    reader_a.edit_classes(lambda classes: classes.deleted(2))
+    import_reading(reader_b, folder)
+    assert np.array_equal(on_disk(reader_b).class_map(), LABELS_B > 0)

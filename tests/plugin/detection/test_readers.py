@@ -10,7 +10,7 @@ from histolens.plugin.detection.detection_widget import DetectionWidget
 from histolens.plugin.detection.readers.difference_layer import DIFFERENCES
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.preferences import recall
-from tests.annotations.readers.readings import ANN, BO, on_disk, two_readers
+from tests.annotations.readers.readings import LABELS_A, LABELS_B, on_disk, two_readers
 from tests.annotations.study.studies import TUMOR, paint, study
 from tests.plugin.detection.test_study import cells, click_row, open_tab
 
@@ -34,51 +34,54 @@ def activate(user, box, text):
 
 
 def test_a_second_reader_draws_blind_in_labels_of_their_own(user, session, tmp_path, monkeypatch):
-    ann = study(tmp_path, {})
-    paint(ann, 0, ANN, finish=True)
-    widget, editor = open_project(user, ann.folder), LabelsEditor.of(session)
+    reader_a = study(tmp_path, {})
+    paint(reader_a, 0, LABELS_A, finish=True)
+    widget, editor = open_project(user, reader_a.folder), LabelsEditor.of(session)
     assert not (widget.reader_bar.isVisible() or widget.tabs.isTabVisible(widget.tabs.count() - 1))
-    names = iter(["Ann", "Bo"])
+    names = iter(["Reader A", "Reader B"])
     monkeypatch.setattr(QInputDialog, "getText", lambda *_, **__: (next(names), True))
     user.click(widget.project, "Add a reader…")
-    activate(user, widget.reader_bar.choice, "Bo (blind)")
-    bo = session.project.value
-    assert not editor.layer.data.any() and recall("project") == str(bo.labels_folder)
+    activate(user, widget.reader_bar.choice, "Reader B (blind)")
+    reader_b = session.project.value
+    assert not editor.layer.data.any() and recall("project") == str(reader_b.labels_folder)
 
     open_tab(user, widget, "Detect")
     user.click(widget.detecting.tools, "Tumor brush")
     user.stroke((150, 100))
-    assert on_disk(bo).provenance(150, 100)[1].annotator == "Bo"
-    assert (on_disk(ann).class_map() == ANN).all()
+    assert on_disk(reader_b).provenance(150, 100)[1].annotator == "Reader B"
+    assert (on_disk(reader_a).class_map() == LABELS_A).all()
     open_tab(user, widget, "Results")
     assert widget.results.results.images[0]["status"] == "strokes only"
     open_tab(user, widget, "Readers")
     assert widget.readers.comparison is None and session.layers.get(DIFFERENCES) is None
 
     monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.No)
-    activate(user, widget.reader_bar.choice, "Ann")
-    assert session.project.value is bo and widget.reader_bar.choice.currentText() == "Bo (blind)"
-    user.choose_in_menu(widget.readers.menu, "Bo: see the others")
+    activate(user, widget.reader_bar.choice, "Reader A")
+    assert (
+        session.project.value is reader_b
+        and widget.reader_bar.choice.currentText() == "Reader B (blind)"
+    )
+    user.choose_in_menu(widget.readers.menu, "Reader B: see the others")
     user.qtbot.waitUntil(lambda: session.layers.get(DIFFERENCES) is not None, timeout=60_000)
     shown = session.layers.get(DIFFERENCES).data[..., 3] > 0
-    assert np.array_equal(shown, on_disk(bo).class_map() == TUMOR)
+    assert np.array_equal(shown, on_disk(reader_b).class_map() == TUMOR)
 
 
 def test_an_imported_reader_is_compared_worst_image_first(user, session, tmp_path):
-    ann, bo = two_readers(tmp_path)
-    (folder := tmp_path / "from Bo").mkdir()
-    hl.write_annotations(folder / "1.geojson", ANN == TUMOR, classes=["Stroma"])
-    widget = open_project(user, ann.folder, "Ann")
+    reader_a, reader_b = two_readers(tmp_path)
+    (folder := tmp_path / "from Reader B").mkdir()
+    hl.write_annotations(folder / "1.geojson", LABELS_A == TUMOR, classes=["Stroma"])
+    widget = open_project(user, reader_a.folder, "Reader A")
     open_tab(user, widget, "Readers")
     panel = widget.readers
     assert cells(panel.table)[0][:4] == ["0.png", "8.7", "8.7", "0.72"]
     user.choose_in_dialog(folder)
-    user.choose_in_menu(panel.menu, "Bo: import")
+    user.choose_in_menu(panel.menu, "Reader B: import")
     user.qtbot.waitUntil(lambda: len(cells(panel.table)) == 2, timeout=60_000)
     click_row(user, panel.table, 0)
-    assert session.slide.name == "1.png" and on_disk(bo, 1).is_finished
+    assert session.slide.name == "1.png" and on_disk(reader_b, 1).is_finished
     user.qtbot.waitUntil(lambda: session.layers.get(DIFFERENCES) is not None, timeout=60_000)
-    assert np.array_equal(session.layers.get(DIFFERENCES).data[..., 3] > 0, ANN > 0)
+    assert np.array_equal(session.layers.get(DIFFERENCES).data[..., 3] > 0, LABELS_A > 0)
     user.choose_in_dialog(tmp_path / "agreement.csv")
     user.click(panel, "Export…")
     assert "1.png" in (tmp_path / "agreement.csv").read_text("utf-8")
@@ -87,22 +90,22 @@ def test_an_imported_reader_is_compared_worst_image_first(user, session, tmp_pat
 
 
 def test_disputes_are_settled_by_a_click_or_with_the_brush(user, session, tmp_path):
-    ann, _ = two_readers(tmp_path)
-    widget, editor = open_project(user, ann.folder, "Ann"), LabelsEditor.of(session)
+    reader_a, _ = two_readers(tmp_path)
+    widget, editor = open_project(user, reader_a.folder, "Reader A"), LabelsEditor.of(session)
     open_tab(user, widget, "Readers")
     user.click(widget.readers, "Settle disputes")
     tools = widget.readers.disputes
     assert tools.summary.text().startswith("2 disputes")
     user.click(tools, "Next dispute")
-    user.click(tools, "Stroma, as Ann says")
-    assert tools.in_hand.verdicts == {"Ann": "Not ROI", "Bo": "Tumor"}
+    user.click(tools, "Stroma, as Reader A says")
+    assert tools.in_hand.verdicts == {"Reader A": "Not ROI", "Reader B": "Tumor"}
 
     open_tab(user, widget, "Detect")
     user.click(widget.detecting.tools, "Not ROI brush")
     editor.layer.mode = "fill"
     user.stroke((90, 60))
-    truth = ann.examples()[0].load()
-    assert truth.known.all() and np.array_equal(truth.labels, ANN)
+    truth = reader_a.examples()[0].load()
+    assert truth.known.all() and np.array_equal(truth.labels, LABELS_A)
     editor.undo()
     assert editor.annotation.provenance(90, 60)[0] == State.DISPUTED
 
@@ -111,6 +114,8 @@ def test_disputes_are_settled_by_a_click_or_with_the_brush(user, session, tmp_pa
     user.click(tools, "Click a dispute")
     user.stroke((90, 60))
     assert tools.in_hand.cells.area == 20 * 90
-    user.choose_in_menu(tools.in_view, "As Bo says")
-    assert np.array_equal(ann.examples()[0].load().labels, np.where(ANN, ANN, BO))
+    user.choose_in_menu(tools.in_view, "As Reader B says")
+    assert np.array_equal(
+        reader_a.examples()[0].load().labels, np.where(LABELS_A, LABELS_A, LABELS_B)
+    )
     assert tools.summary.text() == "Nothing is disputed here."

@@ -73,7 +73,7 @@ def test_no_control_of_naparis_paints_anything_but_the_class_in_use(user, sessio
     layer.new_colormap()
     user.stroke(C)
     assert saved(session, C) == ["Stroma"]
-    assert QColor.fromRgbF(*layer.get_color(layer.data[C])).name() == "#e65c00"
+    assert QColor.fromRgbF(*layer.get_color(layer.data[C])).name() == "#e69f00"
 
     layer.paint(A, 9)
     layer.data = np.full_like(layer.data, 9)

@@ -20,10 +20,10 @@ MAX_ID = 255
 MAX_NAME_LENGTH = 200
 NOT_ROI = "Not ROI"
 COLOURS = (
-    *("#008a2e", "#e65c00", "#008fb3", "#b8a000", "#000000"),
+    *("#008a2e", "#e69f00", "#008fb3", "#e65c00", "#000000"),
     *("#c4001a", "#6b3a00", "#6aa800", "#00665c", "#6a00b8"),
 )
-"""For new classes. They are dark, to stand out on tissue and against white."""
+"""For new classes. The first three differ also without red or green vision."""
 
 
 @dataclass(frozen=True)

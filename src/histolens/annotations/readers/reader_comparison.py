@@ -178,11 +178,11 @@ def compare_readers(
     >>> hl.write_annotations("field_mask.png", phantom.roi)
     >>> project = hl.Project.create("study")
     >>> notes = project.import_masks(".")
-    >>> Path("from Bo").mkdir()
-    >>> hl.write_annotations("from Bo/field.geojson", phantom.roi)
-    >>> import_reading(add_reader(project, "Bo", first_reader="Ann"), "from Bo")
-    ['Imported the labels of 1 image as those of Bo.']
-    >>> compare_readers(project, "Ann", "Bo").pooled.kappa()
+    >>> Path("from Reader B").mkdir()
+    >>> hl.write_annotations("from Reader B/field.geojson", phantom.roi)
+    >>> import_reading(add_reader(project, "Reader B", first_reader="Reader A"), "from Reader B")
+    ['Imported the labels of 1 image as those of Reader B.']
+    >>> compare_readers(project, "Reader A", "Reader B").pooled.kappa()
     1.0
     """
     return ReaderPair(project, first, second, detector).compare(progress)

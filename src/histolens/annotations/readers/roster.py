@@ -24,9 +24,9 @@ def add_reader(project: AnyProject, name: str, first_reader: str = "") -> AnyPro
     or else by the login name.
 
     >>> import histolens as hl
-    >>> theirs = add_reader(hl.Project.create("study"), "Bo", first_reader="Ann")
+    >>> theirs = add_reader(hl.Project.create("study"), "Reader B", first_reader="Reader A")
     >>> [each.name for each in theirs.readers], theirs.whose
-    (['Ann', 'Bo'], 'Bo')
+    (['Reader A', 'Reader B'], 'Reader B')
     """
     reader_id = secrets.token_hex(4)
 
