@@ -9,7 +9,7 @@ than 0.05. With several classes, Dice is their mean.
 
 The fields are those of the [accuracy](roi_accuracy.md) and [class](roi_classes.md) benchmarks that
 hold any ROI, and every second one for three classes. A trained detector is `standard`, from eight
-fields of the other folds. The constants of live learning were chosen on the one-class fields, so
+fields of the other folds. The constants of live learning were chosen on these same fields, so
 expect a little less on others. The forest learns from the strokes on one field alone, as it does in
 QuPath.
 """

@@ -14,7 +14,7 @@ from histolens.rois.live.kept_blocks import KeptBlocks
 from histolens.rois.live.kept_maps import KeptMaps
 from histolens.rois.live.stroke_regression import Correction, Patches, diffused
 from histolens.rois.live.strokes import MarkedPatches, Strokes
-from histolens.rois.live.trust import TRAINED, UNTRAINED
+from histolens.rois.live.trust import TRAINED, TRAINED_ON_CLASSES, UNTRAINED
 from histolens.rois.map_grids import PATCH, regrid, regrid_planes
 from histolens.rois.tiling import Tiling
 from histolens.slides import Window
@@ -99,7 +99,8 @@ class CorrectedMaps:
 
     def _fit(self, marks: MarkedPatches, belief: Belief, progress: Progress) -> _Taught:
         labels = np.union1d([0, *belief.detected], marks.labels)
-        trust = TRAINED if self._is_trained and not belief.new else UNTRAINED
+        trust = TRAINED if len(belief.detected) == 1 else TRAINED_ON_CLASSES
+        trust = trust if self._is_trained and not belief.new else UNTRAINED
         corners = np.unique(marks.places // BLOCK, axis=0) * BLOCK
         marked = [
             Window(top, left, top + BLOCK, left + BLOCK, self._grid.downsample).clipped(self._grid)

@@ -29,8 +29,6 @@ ROUNDS, BLUR, SOFTNESS = 2, 1.3, 0.1
 DIFFUSIONS, EDGE = 6, 0.65
 """How often a correction flows between neighbours, and the difference that cuts the flow to 1/e."""
 
-MORE_LABELS = 0.3
-"""What each label past the second adds to `Trust.majority`."""
 AGREEING = 0.6
 """How much it counts that a mark has more than it asks for."""
 
@@ -122,7 +120,7 @@ class Correction:
                 guesses = np.concatenate([correction._guesses(part) for part in tissue])
                 trend, bias = _ridge(looks, guesses, trust.ridge)
                 # Among more labels a rare one is more easily taken for a common one.
-                majority = min(trust.majority + MORE_LABELS * (len(lean) - 2), 0.9)
+                majority = min(trust.majority + trust.per_label * (len(lean) - 2), 0.9)
                 bias += majority * (guesses.mean(axis=0) - 1 / len(lean))
                 correction = replace(
                     correction,

@@ -1,6 +1,6 @@
 """How a detector's opinion is weighed against the strokes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Trust:
     """The shrinkage of self-training."""
     majority: float
     """How much it counts there that a label is common."""
+    per_label: float
+    """What each label past the second adds to `majority`."""
 
 
 UNTRAINED = Trust(
@@ -58,6 +60,7 @@ UNTRAINED = Trust(
     balance=0.16,
     ridge=0.015,
     majority=0.15,
+    per_label=0.3,
 )
 """The built-in detector sees nuclei, so it misses the cytoplasm and lumina that ROIs include."""
 TRAINED = Trust(
@@ -74,4 +77,13 @@ TRAINED = Trust(
     balance=0,
     ridge=0.01,
     majority=0.4,
+    per_label=0,
 )
+TRAINED_ON_CLASSES = replace(
+    TRAINED,
+    alone=Demand(wanted=(0.88, 0.95), noise=(0.5, 0.55)),
+    reach=(30, 40),
+    alike=0.05,
+    trend=0.04,
+)
+"""A stroke of one class can wipe out a small one elsewhere, so strokes act more closely."""
