@@ -47,6 +47,7 @@ nav:
       - benchmarks/stain_speed.md
       - benchmarks/roi_accuracy.md
       - benchmarks/roi_classes.md
+      - benchmarks/roi_deep.md
       - benchmarks/strokes.md
       - benchmarks/roi_speed.md
       - benchmarks/cells.md
