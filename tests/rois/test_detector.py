@@ -97,6 +97,15 @@ def test_collagen_is_not_taken_for_nuclei_where_those_are_few():
 
 
 @needs_data
+def test_real_pens_are_not_marked():
+    image = open_image(DATA / "fields" / "he_slide_thumbnail_three_pens.png").read()
+    red, green, blue = cv2.split(cv2.blur(image, (5, 5)).astype(int))
+    mask = detect_rois(image).mask
+    for pen in red < 110, green > red + 20, red > blue + 80:
+        assert pen.mean() > 0.01 and mask[pen].mean() < 0.002
+
+
+@needs_data
 def test_serial_sections_agree_and_their_collagen_is_not_marked():
     slide = open_image(DATA / "slides" / "breast-lobular-carcinoma.tiff")
     tissue = map_tissue(slide)
@@ -119,7 +128,6 @@ def test_serial_sections_agree_and_their_collagen_is_not_marked():
         ("pen_green_no_tissue", 0, 0),
         ("he_eosin_only_few_nuclei", 0, 0.01),
         ("he_fat_mostly_background", 0, 0.03),
-        ("he_slide_thumbnail_three_pens", 0, 0.03),
         ("he_faded_warwick_source", 0.25, 1),
         ("he_overstained_haematoxylin", 0.8, 1),
     ],
