@@ -152,8 +152,8 @@ def tune_decision(crops: Sequence[ValidationCrop], on_energy: OnEnergy) -> Detec
     else:
         start = start.changed(class_thresholds=dict.fromkeys(classes, 0.5))
         axes += [_Axis(("class_thresholds", name), CLASS_THRESHOLD, 0.2) for name in classes]
-    # For one class, balanced training has already put the best threshold near the default.
-    error = CautiousError(some, start, 0.975 if len(classes) == 1 else 0.85)
+    # Balanced training has already put the best thresholds near the default.
+    error = CautiousError(some, start, 0.975)
     return _search(DECISION_STAGE, lambda at: error(some, at), start, axes, 1, on_energy)
 
 
