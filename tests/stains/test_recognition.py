@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from histolens import HistoLensError, fit_stains, normalize
+from histolens import HistoLensError, fit_stains, normalize, open_image
 from histolens.annotations import measure_rois
 from histolens.stains import StainSettings, fit_reference, recognise_staining
 from histolens.stains.sets import H_DAB, STANDARD_SETS
@@ -76,3 +76,13 @@ def test_an_odd_image_is_left_out_of_a_pool(phantom, stains):
 def test_weak_dab_over_hematoxylin_is_recognised(dab, staining):
     rgb = immunostain(dab=dab, hematoxylin=0.8).rgb
     assert recognise_staining(rgb) == staining
+
+
+@pytest.mark.parametrize(
+    "path", data_files("scanner-pairs/mitos/*_aperio.png") + data_files("fields/he_overstained*")
+)
+@pytest.mark.parametrize("side", [128, 224])
+def test_no_tile_of_a_red_or_dark_h_and_e_is_taken_for_trichrome(path, side):
+    slide = open_image(path)
+    tiles = [slide.read(tile) for tile in slide.window().tiles(side)]
+    assert set(map(recognise_staining, tiles)) <= {"H&E", None}

@@ -68,15 +68,11 @@ def with_edits(cells: Cells, edits: Sequence[CellEdit]) -> Cells:
     found = len(cells)
     kept = np.arange(found + len(edits)) < found
     kept[list(verdicts)] = [verdict != "removed" for verdict in verdicts.values()]
-    rows = np.concatenate([cells.centres[:, 0], own.centres[:, 0]])
-    order = np.flatnonzero(kept)[np.argsort(rows[kept], kind="stable")]
-    places = np.empty(len(kept), int)
-    places[order] = np.arange(len(order))
-    columns = zip(cells.nuclei.arrays.values(), own.arrays.values(), strict=True)
+    nuclei, places = _chosen(cells.nuclei, own, kept)
     left = {int(places[key]): verdict for key, verdict in verdicts.items() if kept[key]}
     return replace(
         cells,
-        nuclei=Nuclei(*(np.concatenate(pair).take(order, 0) for pair in columns)),
+        nuclei=nuclei,
         calls={at: verdict == "positive" for at, verdict in left.items() if verdict != "added"},
         by_hand=tuple(left),
     )
@@ -86,6 +82,19 @@ def removed_places(cells: Cells, edits: Sequence[CellEdit]) -> list[tuple[float,
     """Where `edits` removed a cell that is still missing from the edited `cells`."""
     removals = (edit for edit in edits if edit.verdict == "removed")
     return [e.centre for e in removals if cells.nuclei.nearest(e.centre, _SAME * e.radius) is None]
+
+
+def _chosen(found: Nuclei, own: Nuclei, kept: np.ndarray) -> tuple[Nuclei, np.ndarray]:
+    """The `kept` ones of both tables, from the top down, and where each of them now is."""
+    stays, added = np.split(kept, [len(found)])
+    places = np.arange(len(kept))
+    if stays.all() and not added.any():  # A million rows are slow to copy.
+        return found, places
+    rows = np.concatenate([found.centres[:, 0], own.centres[:, 0]])
+    order = np.flatnonzero(kept)[np.argsort(rows[kept], kind="stable")]
+    places[order] = np.arange(len(order))
+    columns = zip(found.arrays.values(), own.arrays.values(), strict=True)
+    return Nuclei(*(np.concatenate(pair).take(order, 0) for pair in columns)), places
 
 
 def _verdicts(found: Nuclei, own: Nuclei, edits: Sequence[CellEdit]) -> dict[int, Verdict]:

@@ -62,7 +62,10 @@ def _recognise(slide: Slide) -> str | None:
         is_crimson = (
             dense_blueness < -0.26 and dense_yellowness > -0.18 and depth[-len(hues) // 10] > 1
         )
-        if (aniline > 0.03 and pink > 0.05) or (is_crimson and nuclear < 0.03):
+        # Even where a scanner shows nuclei as crimson, pale eosin is a purer red than they are.
+        is_crimson &= bool(np.median(blueness[: len(hues) // 3]) > dense_blueness - 0.08)
+        is_red_and_blue = aniline > 0.03 and pink > max(0.05, 0.4 - aniline)
+        if is_red_and_blue or (is_crimson and nuclear < 0.03):
             return TRICHROME.name
         # Eosin is the palest thing in H&E. Beside a red chromogen, the counterstain is.
         pale = blueness[depth < 0.5]

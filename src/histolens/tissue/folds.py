@@ -91,11 +91,13 @@ def _best_band(density: np.ndarray, tissue: np.ndarray) -> np.ndarray | None:
     turns[..., 2] += side / 2 - centre
     ups = np.stack([_steps(logs, turn, side) for turn in turns], 1)
     downs = np.maximum(-ups, np.roll(-ups, 1, 2))
-    totals = np.stack([np.roll(downs, -width, 2) for width in _WIDTHS], 1)
-    totals = np.minimum(totals, ups[:, None]) - np.float32(_LEAST_STEP)
-    for before, piece in pairwise(totals):
-        aside = np.maximum(np.roll(before, 1, 2), np.roll(before, -1, 2)) - np.float32(_BEND)
-        piece += np.maximum(np.maximum(before, aside), 0)
+    # Few angles have even one such edge of each kind, and widths are tried only at those.
+    likely = np.minimum(*(_summed(each).max((0, 2)) for each in (ups, downs))) >= _SURE_TRACE
+    if not likely.any():
+        return None
+    turns, ups, downs = turns[likely], ups[:, likely], downs[:, likely]
+    far_edges = np.stack([np.roll(downs, -width, 2) for width in _WIDTHS], 1)
+    totals = _summed(np.minimum(far_edges, ups[:, None]))
     if totals.max() < _SURE_TRACE:
         return None
     last, width, angle, row = np.unravel_index(totals.argmax(), totals.shape)
@@ -111,6 +113,15 @@ def _best_band(density: np.ndarray, tissue: np.ndarray) -> np.ndarray | None:
     turned = cv2.dilate(turned, np.ones((1, 2 * length + 1), np.uint8))
     band = cv2.warpAffine(turned, turns[angle], logs.shape[::-1], flags=cv2.WARP_INVERSE_MAP)
     return (cv2.resize(band, tissue.shape[::-1]) > 64).view(np.uint8)
+
+
+def _summed(steps: np.ndarray) -> np.ndarray:
+    """For (pieces, ..., rows): the score of the best path that ends at each piece and row."""
+    totals = steps - np.float32(_LEAST_STEP)
+    for before, piece in pairwise(totals):
+        aside = np.maximum(np.roll(before, 1, -1), np.roll(before, -1, -1)) - np.float32(_BEND)
+        piece += np.maximum(np.maximum(before, aside), 0)
+    return totals
 
 
 def _steps(logs: np.ndarray, turn: np.ndarray, side: int) -> np.ndarray:
