@@ -82,7 +82,9 @@ def missing_letters(text: str) -> str:
 @cache
 def _font_with(letter: str) -> str | None:
     for name in _installed_fonts():
-        face = font_manager.get_font(font_manager.findfont(font_manager.FontProperties([name])))
+        face = font_manager.get_font(
+            font_manager.findfont(font_manager.FontProperties(family=[name]))
+        )
         if face.get_char_index(ord(letter)):
             return name
     return None
@@ -101,7 +103,7 @@ def _installed_fonts() -> list[str]:
 def _font(text: str, weight: str = "normal") -> Any:
     needed = {_font_with(letter) for letter in f"a{text}"}
     families = [name for name in _installed_fonts() if name in needed]
-    return font_manager.FontProperties(families, weight=weight, size=_TEXT_PT)
+    return font_manager.FontProperties(family=families, weight=weight, size=_TEXT_PT)
 
 
 class _Pixels(Artist):

@@ -23,7 +23,7 @@ class ReductionForm(ExportForm):
     """The margin, and the button that writes the current image with its labels as they are."""
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session, "Save reduced slide…", "A TIFF that QuPath and OpenSlide open.")
+        super().__init__(session, "Save reduced slide…", "A TIFF for viewers that use OpenSlide.")
         self.margin = control_for(MARGIN)
         self._lay_out(text_label(_ABOUT), self.margin)
 
