@@ -95,7 +95,10 @@ def _run(viewer: Any, widgets: dict[str, Any]) -> None:
     with napari_layout_kept():
         viewer.show()
         # At napari's own size, the docks leave no room for the image on a laptop.
-        widgets[WIDGETS[0]].window().showMaximized()
+        window = widgets[WIDGETS[0]].window()
+        # Not every window manager maximizes.
+        window.setGeometry(window.screen().availableGeometry())
+        window.showMaximized()
         arrange_window(list(widgets.values()))
         QTimer.singleShot(_RESIZE_MS, viewer.fit_to_view)
         napari.run()

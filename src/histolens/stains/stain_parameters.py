@@ -41,7 +41,7 @@ ALPHA = Parameter(
 )
 GAMMA = Parameter(
     "gamma",
-    "Trust in the standard colour",
+    "Trust in the standard",
     "Low takes this stain's colour from the image, high takes the standard colour, "
     "and 1 is halfway.",
     0.01,

@@ -37,6 +37,7 @@ class ColourRow:
         self.name.setText(f"{name} (fixed)" if fixed else name)
         if not self.numbers.isModified():
             self.numbers.setText(numbers)
+            self.numbers.setCursorPosition(0)
 
 
 class StainVectors(QWidget):
