@@ -181,7 +181,7 @@ def test_a_table_of_groups_reaches_the_areas_of_whole_slides(
     truth, tmp_path, monkeypatch, capsys, command
 ):
     hl.Project.create(tmp_path / "project").import_masks(truth)
-    monkeypatch.setattr("histolens.annotations.project.ground_truth.MAX_FIELD_PIXELS", 100)
+    monkeypatch.setattr("histolens.annotations.project.entries.MAX_FIELD_PIXELS", 100)
     monkeypatch.setattr("histolens.annotations.project.ground_truth.MAX_AREA_SIDE", 200)
     (tmp_path / "groups.csv").write_text(
         "slide,patient\n" + "".join(f"{n}.png,P{n // 2}\n" for n in range(6))

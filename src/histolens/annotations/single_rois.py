@@ -30,10 +30,7 @@ class SingleRoi:
     @property
     def window(self) -> Window:
         """Its bounds, on the grid of the labels."""
-        (starts, stops), rows = self.runs.columns, self.runs.rows
-        corners = rows[0], starts.min(), rows[-1] + 1, stops.max()
-        top, left, bottom, right = map(int, corners)
-        return Window(top, left, bottom, right, self.downsample)
+        return self.runs.bounds(self.downsample)
 
     def outline(self) -> np.ndarray:
         """Its outer border, as (n, 2) full-resolution rows and columns."""

@@ -18,7 +18,7 @@ _LEAST_NUCLEI = 5
 
 
 def estimate_pixel_size(slide: Slide) -> float:
-    """The µm a pixel at which the nuclei have their usual size. It is good to about a quarter."""
+    """The µm a pixel at which the nuclei have their usual size. It is a rough guess."""
     return slide.derived(_estimate)
 
 

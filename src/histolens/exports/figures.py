@@ -17,6 +17,7 @@ from histolens.exports.figure_layout import MM_PER_INCH, FigureLayout, scale_bar
 from histolens.exports.figure_panels import PanelSources, class_outlines, window_for
 from histolens.exports.imported_rois import labels_from
 from histolens.rois import Detection, Detector
+from histolens.rois.tiling import area_of
 from histolens.slides import ImageLike, Slide, Window, open_image
 from histolens.slides.writers.reduction import check_rois_fit
 from histolens.slides.writers.writing import check_not_original
@@ -84,9 +85,7 @@ def write_figure(
     if target.suffix.lower() not in FIGURE_SUFFIXES:
         raise HistoLensError(f"Cannot save {target.name}: end its name in .png, .tif or .pdf.")
     check_not_original(target, slide)
-    area = (window or slide.window()).at(1.0).clipped(slide.window())
-    if not area.size:
-        raise HistoLensError(f"That area lies outside {slide.name}.")
+    area = area_of(slide, window)
     kinds = list(dict.fromkeys([panels] if isinstance(panels, str) else panels))
     if not kinds or set(kinds) - set(PANELS):
         raise HistoLensError(f"Choose one or more panels from {', '.join(PANELS)}.")

@@ -159,7 +159,6 @@ class _TileExport:
     def __init__(
         self, project: ProjectFolder, side: int, pixel_size_um: float | None, file_names: bool
     ) -> None:
-        project.refresh()
         self._project, self._classes = project, project.classes
         self._side, self._pixel_size_um, self._file_names = side, pixel_size_um, file_names
         self._remarks: dict[str, list[str]] = {}

@@ -156,7 +156,7 @@ def test_lost_labels_fail_their_image_alone(tmp_path):
 
 def test_a_slide_counts_only_where_its_labels_speak(monkeypatch):
     monkeypatch.setattr("histolens.slides.slide.MAX_FIELD_PIXELS", 1000)
-    monkeypatch.setattr("histolens.annotations.study.basis.MAX_FIELD_PIXELS", 1000)
+    monkeypatch.setattr("histolens.annotations.project.entries.MAX_FIELD_PIXELS", 1000)
     slide, labels = hl.open_image(phantom(0, (512, 512)).image), Annotation((512, 512), 4)
     entry = Entry(id="0" * 32, fingerprint="0" * 32, name="slide", shape=slide.shape)
     labels.propose(ProposedPart(Window(0, 0, 32, 64, 4), np.ones((32, 64), bool)))

@@ -63,9 +63,8 @@ def count_on_all(
                 found = detect_cells(slide, own, within=area, progress=progress)
                 cells = found if saved is None else saved.updated(found)
             assert cells is not None
-            if stains != AUTOMATIC and (chosen := stains_of(slide, stains, cells.nuclei)) != (
-                cells.stains
-            ):
+            chosen = cells.stains if stains == AUTOMATIC else stains_of(slide, stains, cells.nuclei)
+            if chosen != cells.stains:
                 cells = cells.with_stains(chosen)
             if cells is not saved:
                 files.write_found(cells)

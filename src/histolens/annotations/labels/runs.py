@@ -82,6 +82,12 @@ class Runs:
         """The first column of each run, and the one after its last."""
         return self.starts & (ROW - 1), self.stops & (ROW - 1)
 
+    def bounds(self, downsample: float) -> Window:
+        """The smallest window that holds these cells, of which there must be some."""
+        (starts, stops), rows = self.columns, self.rows
+        top, left, bottom, right = map(int, (rows[0], starts.min(), rows[-1] + 1, stops.max()))
+        return Window(top, left, bottom, right, downsample)
+
     def select(self, wanted: np.ndarray) -> "Runs":
         """The runs for which `wanted` is true."""
         return Runs(self.starts[wanted], self.stops[wanted])

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from histolens.annotations.labels.classes import MAX_NAME_LENGTH, ClassList
 from histolens.common.stored import Frozen, Stored
+from histolens.slides.slide import MAX_FIELD_PIXELS
 
 Fingerprint = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 
@@ -54,6 +55,11 @@ class Entry(Frozen):
     status: Status = Status.NEW
     annotator: str = ""
     proposal: ProposalRecord | None = None
+
+    @property
+    def is_field(self) -> bool:
+        """The same as `Slide.is_field`, without opening the image."""
+        return self.shape[0] * self.shape[1] <= MAX_FIELD_PIXELS
 
     @property
     def uncertainty(self) -> float | None:

@@ -21,7 +21,6 @@ from histolens.common.progress import Progress, no_progress
 from histolens.rois.examples import Example, GroundTruth
 from histolens.rois.map_grids import even_parts
 from histolens.slides import Window, open_image
-from histolens.slides.slide import MAX_FIELD_PIXELS
 
 MAX_AREA_SIDE = 1024
 """Cells. A larger area of a slide trains as several examples."""
@@ -96,7 +95,7 @@ def project_examples(project: ProjectFolder, progress: Progress = no_progress) -
             classes=labels.classes.names,
             from_proposal=bool(labels.snapshot.keys_with({State.ACCEPTED})),
         )
-        if entry.shape[0] * entry.shape[1] <= MAX_FIELD_PIXELS:
+        if entry.is_field:
             whole = partial(load, labels.window, [])
             finished = bool(labels.snapshot.finished_windows)
             examples.append(example(entry.name, whole, entry.group, finished=finished))

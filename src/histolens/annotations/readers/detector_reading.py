@@ -11,18 +11,11 @@ from histolens.annotations.labels.label_files import encode, load_labels
 from histolens.annotations.labels.snapshot import Area
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project_folder import ProjectFolder
-from histolens.annotations.study.proposing import TRAIN_FIRST, blank_labels
+from histolens.annotations.study.proposing import blank_labels
 from histolens.common.errors import HistoLensError
 from histolens.common.files import user_folder, write_bytes
 from histolens.common.progress import Progress, stage
 from histolens.slides import Window
-from histolens.slides.slide import MAX_FIELD_PIXELS
-
-
-def check_reads_classes(project: ProjectFolder, detector: "rois.Detector") -> None:
-    """Refuse a detector whose one class would stand for an arbitrary one of several."""
-    if len(project.classes) > 1 and not detector.is_trained:
-        raise HistoLensError(TRAIN_FIRST)
 
 
 def detector_reading(
@@ -33,8 +26,7 @@ def detector_reading(
     progress: Progress,
 ) -> Annotation:
     """What it finds in a field, or in some `areas` of a slide, as finished labels. It is cached."""
-    is_field = entry.shape[0] * entry.shape[1] <= MAX_FIELD_PIXELS
-    windows = [Window.whole(entry.shape)] if is_field else list(areas)
+    windows = [Window.whole(entry.shape)] if entry.is_field else list(areas)
     key = ascii(
         (detector.identity, entry.fingerprint, entry.pixel_size_um, project.classes, windows)
     )

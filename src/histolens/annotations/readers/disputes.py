@@ -86,9 +86,7 @@ class Disputes:
         _, kind, number = self._regions[rank]
         verdicts, runs, region = self._kinds[kind]
         cells = runs.select(region == number)
-        rows, (starts, stops) = cells.rows, cells.columns
-        top, left, bottom, right = map(int, (rows[0], starts.min(), rows[-1] + 1, stops.max()))
-        return Dispute(cells, Window(top, left, bottom, right, self._downsample), verdicts)
+        return Dispute(cells, cells.bounds(self._downsample), verdicts)
 
     def rank_at(self, row: int, column: int) -> int | None:
         """That of the dispute which holds a full-resolution pixel, if any."""

@@ -13,9 +13,10 @@ from histolens.annotations.labels.stamps import login_name
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project_folder import ProjectFolder
 from histolens.annotations.readers.concordance import Concordance
-from histolens.annotations.readers.detector_reading import check_reads_classes, detector_reading
+from histolens.annotations.readers.detector_reading import detector_reading
 from histolens.annotations.readers.disputes import disputed_cells
 from histolens.annotations.readers.roster import DETECTOR, reader_called
+from histolens.annotations.study.proposing import check_reads_classes
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress, stage

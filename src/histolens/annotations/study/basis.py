@@ -11,7 +11,7 @@ from histolens.annotations.labels.snapshot import covered
 from histolens.annotations.labels.states import BY_HAND, State
 from histolens.annotations.pen_rois import PEN
 from histolens.annotations.project.entries import Entry
-from histolens.slides.slide import MAX_FIELD_PIXELS, Slide
+from histolens.slides.slide import Slide
 
 _COVERAGE_CELLS = 512
 
@@ -81,8 +81,7 @@ def _has_whole_proposal(entry: Entry, labels: Annotation) -> bool:
         return True
     if entry.proposal is None:
         # On a slide, an unrecorded proposal is that of one view.
-        is_field = entry.shape[0] * entry.shape[1] <= MAX_FIELD_PIXELS
-        return is_field and bool(labels.snapshot.keys_with({State.PROPOSED}))
+        return entry.is_field and bool(labels.snapshot.keys_with({State.PROPOSED}))
     if not entry.proposal.is_whole:
         return False
     # A recorded proposal of which nothing is left was either painted out or undone.

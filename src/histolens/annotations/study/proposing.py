@@ -46,8 +46,7 @@ def detect_on_all(
     """
     project.refresh()
     detector = detector or project.detector() or rois.Detector.builtin()
-    if len(project.classes) > 1 and not detector.is_trained:
-        raise HistoLensError(TRAIN_FIRST)
+    check_reads_classes(project, detector)
     entries, stored, failures = project.entries, 0, []
     for done, listed in enumerate(entries):
 
@@ -68,6 +67,12 @@ def detect_on_all(
     if stored or failures:
         return [f"Stored proposals for {counted(stored, 'image')}.", *failures]
     return ["Every unfinished image already has its proposal."]
+
+
+def check_reads_classes(project: ProjectFolder, detector: "rois.Detector") -> None:
+    """Refuse a detector whose one class would stand for an arbitrary one of several."""
+    if len(project.classes) > 1 and not detector.is_trained:
+        raise HistoLensError(TRAIN_FIRST)
 
 
 def needs_proposal(entry: Entry, labels: Annotation | None, detector: "rois.Detector") -> bool:

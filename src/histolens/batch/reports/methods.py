@@ -12,6 +12,8 @@ from histolens.annotations.pen_rois import PEN
 from histolens.annotations.study.basis import Basis
 from histolens.batch.batch_parameters import Sharing, Task
 from histolens.batch.recipe import Recipe, installed_versions
+from histolens.cells.hot_spots import HOT_SPOT_CELLS
+from histolens.cells.positivity import GRADES
 from histolens.common.wording import counted
 from histolens.rois import Detector
 from histolens.rois.features.model_folders import short_name
@@ -193,9 +195,9 @@ def _cell_counting(results: Results) -> list[str]:
         sentences += [
             f"A nucleus was positive if the mean optical density of its chromogen was above {span}"
             + f", a threshold set automatically in {counted(automatic, 'image')}" * (automatic > 0)
-            + ". For the H-score it was 2+ above 0.4 and 3+ above 0.6.",
-            "Intervals are Wilson's, and a hot spot is the circle of 500 cells with the highest "
-            "share of positive ones.",
+            + f". For the H-score it was 2+ above {GRADES[0]} and 3+ above {GRADES[1]}.",
+            f"Intervals are Wilson's, and a hot spot is the circle of {HOT_SPOT_CELLS} cells with "
+            "the highest share of positive ones.",
             "A patient's cells were pooled over their images." * bool(results.by_patient),
         ]
     return sentences

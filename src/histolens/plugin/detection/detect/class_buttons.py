@@ -8,10 +8,10 @@ from qtpy.QtGui import QColor, QIcon, QPixmap, QResizeEvent
 from qtpy.QtWidgets import QGridLayout, QPushButton, QSizePolicy, QWidget
 
 from histolens.annotations import ClassList
-from histolens.plugin.controls.basic import button
+from histolens.plugin.controls.basic import ACCENT, button
 from histolens.plugin.labels.brush import CLASS_KEYS
 
-_IN_HAND = "QPushButton:checked { border: 2px solid #0b6bcb; font-weight: bold; }"
+_IN_HAND = f"QPushButton:checked {{ border: 2px solid {ACCENT}; font-weight: bold; }}"
 _COLUMNS = 2
 _ICON_AND_MARGINS = 44
 
