@@ -73,7 +73,9 @@ def test_a_run_and_its_copied_command_give_the_layers_pixels(user, widget, image
 
     user.click(widget, "Copy command")
     words = [word.strip('"') for word in shlex.split(QApplication.clipboard().text())]
-    assert cli.main([*words[1:], "--out", str(tmp_path / "replay")]) == 0
+    assert (
+        cli.main([*words[words.index("histolens") + 1 :], "--out", str(tmp_path / "replay")]) == 0
+    )
     assert outputs(tmp_path / "replay") == outputs(tmp_path / "out")
 
     # What was picked on one image does not carry over to the next, here as in the viewer.

@@ -1,7 +1,5 @@
 """A paragraph for the methods section of a paper, and the command that repeats a run."""
 
-import os
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -14,6 +12,7 @@ from histolens.batch.batch_parameters import Sharing, Task
 from histolens.batch.recipe import Recipe, installed_versions
 from histolens.cells.hot_spots import HOT_SPOT_CELLS
 from histolens.cells.positivity import GRADES
+from histolens.common.shell import python_command
 from histolens.common.wording import counted
 from histolens.rois import Detector
 from histolens.rois.features.model_folders import short_name
@@ -313,10 +312,7 @@ def replay_command(
 ) -> str:
     """The command line of a run, quoted for this system's shell."""
     options = {"--recipe": recipe, "--out": out, "--groups": groups}
-    words = ["histolens", task, *(str(path.absolute()) for path in inputs)]
+    words = [task, *(str(path.absolute()) for path in inputs)]
     for option, path in options.items():
         words += [option, str(path.absolute())] if path else []
-    if os.name != "nt":
-        return shlex.join(words)
-    # list2cmdline quotes only at spaces, but the Command Prompt also acts on & and the like.
-    return " ".join(f'"{word}"' if os.sep in word else word for word in words)
+    return python_command("histolens", *words)
