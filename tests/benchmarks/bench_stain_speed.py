@@ -158,26 +158,28 @@ def passes():
     for shape in (FIELD, LARGE):
         rgb = tissue(shape)
         model = fit_stains(rgb)
+        plan = partial(plan_normalization, model, fit_stains(reference()))
+        # Each run makes its operation anew, since a normalization remembers its colours.
         for name, operation in [
-            ("Normalize", plan_normalization(model, fit_stains(reference())).operation),
-            ("Separate to float32", model.separation()),
-            ("Separate for display", model.display()),
-            ("One stain in colour", model.stain_picture(0)),
+            ("Normalize", lambda plan=plan: plan().operation),
+            ("Separate to float32", model.separation),
+            ("Separate for display", model.display),
+            ("One stain in colour", partial(model.stain_picture, 0)),
         ]:
-            result = operation.function(rgb, 1)
+            result = operation().function(rgb, 1)
             ours, copy = median_times(
-                lambda operation=operation, rgb=rgb: operation.function(rgb, 1),
+                lambda operation=operation, rgb=rgb: operation().function(rgb, 1),
                 lambda result=result, rgb=rgb: (rgb.copy(), result.copy("K")),
             )
             yield [size(shape), name, duration(ours), duration(copy), f"{ours / copy:.1f}x"]
 
 
 def run():
-    separators = [("macenko-pca", "macenko_pca", macenko_pca, {FIELD: 3, LARGE: 5})]
+    separators = [("macenko-pca", "macenko_pca", macenko_pca, {FIELD: 10, LARGE: 30})]
     rows = [*races(our_separation, separators, SHAPES), against_the_literal_algorithm()]
     yield table("Fit and separate", HEADER, rows)
     normalizers = [
-        ("torchstain", "torchstain", torchstain, {TILE: 3, FIELD: 5, LARGE: 20}),
+        ("torchstain", "torchstain", torchstain, {TILE: 3, FIELD: 10, LARGE: 50}),
         ("Reinhard, float32", "cv2", reinhard, {FIELD: 2, LARGE: 2}),
         ("Reinhard, 8-bit", "cv2", partial(reinhard, exact=False), {FIELD: 2, LARGE: 2}),
         ("Reinhard in HistomicsTK", "histomicstk", histomicstk_reinhard, {FIELD: 2, LARGE: 2}),

@@ -3,6 +3,8 @@
 import statistics
 import time
 
+from histolens.tissue.ink_network import recent_outputs
+
 
 def median_times(*jobs, repeats=7):
     """The median wall time of each job in seconds. They take turns, so they share any noise."""
@@ -11,6 +13,7 @@ def median_times(*jobs, repeats=7):
     times = [[] for _ in jobs]
     for _ in range(repeats):
         for job, taken in zip(jobs, times, strict=True):
+            recent_outputs.cache_clear()  # Or the same image would be quicker the second time.
             start = time.perf_counter()
             job()
             taken.append(time.perf_counter() - start)
@@ -33,6 +36,7 @@ def table(title, header, rows):
 
 def cpu_time(job, *arguments, **options):
     """The CPU seconds that a job takes, and its result."""
+    recent_outputs.cache_clear()
     start = time.process_time()
     result = job(*arguments, **options)
     return time.process_time() - start, result

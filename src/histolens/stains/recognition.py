@@ -39,7 +39,7 @@ def other_staining(image: ImageLike, stain_set: str) -> str | None:
 def _recognise(slide: Slide) -> str | None:
     sample = sample_tissue(slide)
     points = halved(sample.patches).reshape(-1, 3)
-    points = points[points.max(1) > BLACK_LEVEL]
+    points = points.compress(np.maximum.reduce(points.T.copy()) > BLACK_LEVEL, axis=0)
     hues = Hues.of(optical_density(points, sample.white)) if len(points) else None
     if hues is None or len(hues) < _LEAST_POINTS:
         return None

@@ -26,7 +26,7 @@ def light_gain(cells: np.ndarray, lit: np.ndarray) -> np.ndarray | None:
     if len(rows) < 200:
         return None
     brightest = cv2.dilate(cells, None)[::step, ::step][rows, columns]
-    density = optical_density(brightest, PURE_WHITE).T
+    density = optical_density(brightest, PURE_WHITE).T.copy()
     shade = density.sum(0) / 3
     tint = density - shade
     lamp = tint[:, np.argpartition(shade, len(shade) // 30)[: len(shade) // 30]].mean(1)
@@ -39,8 +39,11 @@ def light_gain(cells: np.ndarray, lit: np.ndarray) -> np.ndarray | None:
     places = np.array([rows, columns]) * step / np.array(lit.shape)[:, None]
     terms, near = _terms(*places), glass
     for tolerance in _TOLERANCES:
-        weights = np.linalg.lstsq(terms[near], density.T[near])[0]
-        near = glass[shade[glass] - terms[glass] @ weights.mean(1) < tolerance]
+        chosen = terms.take(near, axis=0)
+        weights = cv2.solve(
+            chosen.T @ chosen, (density.take(near, axis=1) @ chosen).T, None, cv2.DECOMP_EIG
+        )[1]
+        near = glass[shade[glass] - (terms @ weights.mean(1))[glass] < tolerance]
     fitted = terms[near] @ weights
     sectors = (places * _SECTORS).astype(int).T @ (_SECTORS, 1)
     lit_in, glass_in = (

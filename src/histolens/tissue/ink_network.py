@@ -4,6 +4,7 @@ Navy and purple pen have the colour of nuclei, and red pen that of blood, so no 
 pixels can. `tests/tissue/training` trains it.
 """
 
+from functools import lru_cache
 from pathlib import Path
 
 import cv2
@@ -32,5 +33,12 @@ def run_on_colours(weights: Path, rgb: np.ndarray, stride: int) -> np.ndarray:
 def probabilities(rgb: np.ndarray) -> np.ndarray:
     """The probabilities of ink and of a fold, as (2, rows, columns), in uint8 RGB under white."""
     rows, columns = rgb.shape[:2]
-    halves = run_on_colours(WEIGHTS, rgb, _STRIDE)[1:]
+    halves = recent_outputs(rgb.tobytes(), columns)
     return np.array([cv2.resize(half, None, fx=2, fy=2)[:rows, :columns] for half in halves])
+
+
+@lru_cache(2)
+def recent_outputs(pixels: bytes, columns: int) -> np.ndarray:
+    """Kept, since each call opens an array or a path anew: `fit_stains(rgb).separate(rgb)`."""
+    rgb = np.frombuffer(pixels, np.uint8).reshape(-1, columns, 3)
+    return run_on_colours(WEIGHTS, rgb, _STRIDE)[1:]

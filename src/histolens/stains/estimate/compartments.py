@@ -63,9 +63,12 @@ def _shades(
     patches: np.ndarray, weights: np.ndarray, first_stain: np.ndarray
 ) -> tuple[tuple[float, float, float], ...]:
     """The mean density of equal parts: quarters by the first stain, each split by depth."""
-    points, reached = patches.reshape(3, -1).T, np.tile(weights, 4).cumsum(dtype=float)
-    count = (len(points) // SHADES + 1) * SHADES
-    points = points[reached.searchsorted((np.arange(count) + 0.5) * reached[-1] / count)]
-    quarters = points[(points @ first_stain).argsort()].reshape(4, -1, 3)
-    ordered = np.take_along_axis(quarters, quarters.sum(2, keepdims=True).argsort(1), 1)
-    return tuple(map(tuple, ordered.reshape(SHADES, -1, 3).mean(1, float).round(5).tolist()))
+    points, reached = patches.reshape(3, -1), np.tile(weights, 4).cumsum(dtype=float)
+    count = (len(reached) // SHADES + 1) * SHADES
+    # Each point is drawn as often as its weight says.
+    drawn = np.diff((reached * (count / reached[-1]) + 0.5).astype(np.intp), prepend=0)
+    points = points.repeat(drawn, axis=1)
+    quarters = (first_stain @ points).argsort().reshape(4, -1)
+    order = np.take_along_axis(quarters, points.sum(0).take(quarters).argsort(1), 1)
+    means = points.take(order.reshape(SHADES, -1), axis=1).mean(2).T
+    return tuple(map(tuple, means.astype(float).round(5).tolist()))

@@ -8,6 +8,7 @@ from histolens.common.errors import HistoLensError
 from histolens.slides import ImageLike, TileOperation
 from histolens.stains.estimate.evidence import fit_colours
 from histolens.stains.model import StainModel, open_field
+from histolens.stains.normalization.colour_table import ColourTable
 from histolens.stains.normalization.matching import match_stains
 from histolens.stains.normalization.recolouring import Recolouring
 from histolens.stains.normalization.reference import (
@@ -72,7 +73,8 @@ def plan_normalization(
     stain_map, warnings = match_stains(source, reference, np.log10(new_white / reference.white))
     is_immunostain = source.stain_set in (H_DAB.name, H_AEC.name)
     recolouring = Recolouring(stain_map, source.white, new_white, strength, is_immunostain)
-    operation = TissueOperation(recolouring, evens_light=source.method == "bayes" and strength > 0)
+    evens_light = source.method == "bayes" and strength > 0
+    operation = TissueOperation(ColourTable(recolouring), evens_light=evens_light)
     gains = [*stain_map.gains.diagonal().tolist(), stain_map.third_gain][: len(source.stains)]
     return Normalization(operation, tuple(1 + strength * (gain - 1) for gain in gains), warnings)
 

@@ -1,4 +1,4 @@
-"""The per-pixel pass of normalization: unmix, scale each stain, and mix in other colours."""
+"""The map of colours in normalization: unmix, scale each stain, and mix in other colours."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from histolens.tissue.density import BLACK_LEVEL, White, density_table, for_each_strip
+from histolens.tissue.density import BLACK_LEVEL, White, density_table
 
 _DARK_LEVELS = (BLACK_LEVEL / 2, BLACK_LEVEL)
 """Between these grey levels, the darker a pixel is, the more of its own colour it keeps."""
@@ -53,17 +53,15 @@ class StainMap:
         else:
             weight = 2.5 * stains[0] / (before + 1e-6) - 0.75
         weight.clip(0, 1, out=weight)
-        most = np.maximum(
-            (first + second) * _GAIN_A_DENSITY + (1 - _GLASS_GRAIN * _GAIN_A_DENSITY), 1
-        )
-        least = np.minimum(_PALEST / (before + 1e-6), 0.6)
+        most = ((first + second - _GLASS_GRAIN) * _GAIN_A_DENSITY + 1).clip(1, np.inf)
+        least = (_PALEST / (before + 1e-6)).clip(0, 0.6)
         scaled = [
             stain * np.minimum(np.maximum(weight * (near - far) + far, least), most)
             for stain, (near, far) in zip(stains, self.gains.T.tolist(), strict=True)
         ]
         after = scaled[0] + scaled[1]
         if self.gains.max() > 1 and after.max() > _DEEPEST:
-            room = np.minimum(np.maximum(before, _DEEPEST) / (after + 1e-6), 1)
+            room = (before.clip(_DEEPEST, np.inf) / (after + 1e-6)).clip(0, 1)
             scaled, after = [each * room for each in scaled], after * room
         # What lies beyond a pure stain is noise or a foreign colour, and is not amplified.
         for new, own, stain, gain in zip(
@@ -86,7 +84,7 @@ class Recolouring:
         strength: float,
         is_immunostain: bool,
     ) -> None:
-        self._map, self._strength = stain_map, strength
+        self._map = stain_map
         density = density_table(white, signed=True)
         self._table = density[None]
         self._to_log_light = np.column_stack([-math.log(10) * stain_map.basis.T, np.log(new_white)])
@@ -97,27 +95,17 @@ class Recolouring:
         glass = min(float(np.dot(white, (0.299, 0.587, 0.114))) + 4, 255)
         black, dim = _DARK_IMMUNOSTAIN_LEVELS if is_immunostain else _DARK_LEVELS
         dark = (dim - _LEVELS) / (dim - black)
-        self._kept = np.maximum(dark, (_LEVELS - glass) / max(255 - glass, 1)).clip(0, 1)
-        self._plain = dim, glass + 1
+        kept = np.maximum(dark, (_LEVELS - glass) / max(255 - glass, 1)).clip(0, 1)
+        self._kept = np.rint(255 * (1 - strength * (1 - kept))).astype(np.uint8)
 
-    def __call__(self, rgb: np.ndarray, downsample: float = 1.0) -> np.ndarray:
-        """The recoloured uint8 RGB. No pixel depends on another, so every resolution is alike."""
-        result = np.empty(rgb.shape, np.uint8)
-
-        def work(rows: slice) -> None:
-            source, target = rgb[rows], result[rows]
-            amounts = self._map.amounts(cv2.LUT(source, self._table))
-            light = cv2.transform(amounts, self._to_log_light)
-            cv2.convertScaleAbs(cv2.exp(light, light), target)
-            cv2.min(target, cv2.LUT(source, self._brightest), target)
-            grey = cv2.cvtColor(source, cv2.COLOR_RGB2GRAY)
-            darkest, brightest, _, _ = cv2.minMaxLoc(grey)
-            if darkest < self._plain[0] or brightest > self._plain[1]:
-                kept = cv2.LUT(grey, self._kept)
-                target[:] = cv2.blendLinear(source, target, kept, 1 - kept)
-            if self._strength < 1:
-                cv2.addWeighted(source, 1 - self._strength, target, self._strength, 0, target)
-
-        if rgb.size:
-            for_each_strip(rgb.shape, work)
-        return result
+    def __call__(self, rgb: np.ndarray) -> np.ndarray:
+        """The recoloured uint8 RGB."""
+        light = cv2.transform(self._map.amounts(cv2.LUT(rgb, self._table)), self._to_log_light)
+        result = cv2.min(cv2.convertScaleAbs(cv2.exp(light)), cv2.LUT(rgb, self._brightest))
+        kept = cv2.merge([cv2.LUT(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), self._kept)] * 3)
+        # In 8 bits, which is several times faster than `blendLinear`.
+        gained, lost = (
+            cv2.multiply(cv2.subtract(*pair), kept, scale=1 / 255)
+            for pair in ((rgb, result), (result, rgb))
+        )
+        return result + gained - lost
