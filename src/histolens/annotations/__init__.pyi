@@ -17,10 +17,10 @@ from .measure.project_results import measure_project as measure_project
 from .project.ground_truth import load_examples as load_examples
 from .project.groups import read_groups as read_groups
 from .project.project import Project as Project
-from .project.project_export import export_project as export_project
 from .project.project_folder import is_project as is_project
 from .readers.reader_comparison import compare_readers as compare_readers
 from .readers.reader_files import import_reading as import_reading
 from .readers.roster import add_reader as add_reader
 from .readers.roster import reader_called as reader_called
+from .study.project_export import export_project as export_project
 from .study.proposing import detect_on_all as detect_on_all

@@ -44,14 +44,14 @@ def ranked_rois(
     labels: Annotation, maps: SaliencyMaps | None = None, progress: Progress = no_progress
 ) -> list[SingleRoi]:
     """The `len(labels)` ROIs, ordered by area times saliency, or without `maps` by area."""
-    found: list[tuple[float, SingleRoi]] = []
-    for runs in labels.runs(progress):
-        _, roi_of_run = runs.components(diagonal=True)
-        weights = (runs.stops - runs.starts) * _saliency(runs, labels.downsample, maps)
-        members = np.split(np.argsort(roi_of_run, kind="stable"), np.bincount(roi_of_run).cumsum())
-        for total, own in zip(np.bincount(roi_of_run, weights).tolist(), members, strict=False):
-            found.append((total, SingleRoi(runs.select(own), labels.downsample)))
-    return [roi for _, roi in sorted(found, key=lambda pair: -pair[0])]
+
+    def weight(runs: Runs) -> float:
+        return float(np.sum((runs.stops - runs.starts) * _saliency(runs, labels.downsample, maps)))
+
+    pieces = (piece for runs in labels.runs(progress) for piece in runs.pieces())
+    return [
+        SingleRoi(piece, labels.downsample) for piece in sorted(pieces, key=weight, reverse=True)
+    ]
 
 
 def small_roi_at(

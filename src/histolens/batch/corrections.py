@@ -12,7 +12,7 @@ from histolens.annotations.labels.classes import ClassList, LabelClass
 from histolens.annotations.labels.proposal import ProposedPart
 from histolens.annotations.pen_rois import NO_OUTLINE, PEN, PenRois, pen_rois
 from histolens.annotations.project.entries import Entry
-from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.project.project_view import ProjectView
 from histolens.annotations.study.basis import Basis, basis_of, known_classes
 from histolens.annotations.study.proposing import detect_with_strokes, needs_proposal, record_of
 from histolens.batch.recipe import Recipe
@@ -21,14 +21,14 @@ from histolens.common.progress import Progress
 from histolens.slides import Slide
 from histolens.stains import StainSettings
 
-_open_project = lru_cache(maxsize=4)(ProjectFolder.open)
+_open_project = lru_cache(maxsize=4)(ProjectView.open)
 
 
 @dataclass(frozen=True)
 class Corrections:
     """An image's place in a project."""
 
-    project: ProjectFolder
+    project: ProjectView
     entry: Entry
 
     @classmethod

@@ -2,34 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
-from pydantic import PositiveFloat
 
 from histolens.cells.counted_cells import Cells
 from histolens.cells.nuclear_scale import USUAL_DIAMETER_UM
 from histolens.cells.nuclei import Nuclei
 from histolens.cells.nucleus_colours import measured
+from histolens.cells.stored_edits import CellEdit, Verdict
 from histolens.common.errors import HistoLensError
-from histolens.common.stored import Frozen
-
-Verdict = Literal["added", "removed", "positive", "negative"]
 
 _SAME = 0.7
 """A nucleus whose centre lies within this share of an edit's radius is the one that was meant."""
 _CLICK_REACH_UM = 15
-
-
-class CellEdit(Frozen):
-    """What the user said of the nucleus at one place, with enough to draw it if none is found."""
-
-    verdict: Verdict
-    centre: tuple[float, float]
-    radius: PositiveFloat
-    density: tuple[float, float, float]
-    annotator: str = ""
-    time: str = ""
 
 
 def addition(cells: Cells, point: tuple[float, float]) -> CellEdit:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from histolens import annotations, batch
 from histolens.annotations.counts.cell_files import cell_settings
-from histolens.annotations.counts.study_counts import for_each_image
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.importing import apply_groups
+from histolens.annotations.study.each_image import for_each_image
 from histolens.annotations.study.proposing import detect_on_all
 from histolens.batch.outputs.naming import Names, preferred_bases
 from histolens.cli.cohorts import check_out_folder, load_detector

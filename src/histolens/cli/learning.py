@@ -2,10 +2,12 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from histolens import annotations, rois
+from histolens.annotations.project.project_folder import DamagedListError
 from histolens.annotations.project.repairs import Repair
 from histolens.cli.terminal import shown_progress
 from histolens.common.errors import DamagedFileError, HistoLensError
@@ -62,7 +64,9 @@ def evaluate(options: Namespace) -> int:
 
 def repair(options: Namespace) -> int:
     """Make the repairs that the options ask for, and list those that are left."""
-    project = annotations.Project.open(options.folder)
+    project = annotations.Project(options.folder)
+    with suppress(DamagedListError):
+        project = annotations.Project.open(options.folder)
     if options.image and options.image not in (entry.name for entry in project.entries):
         raise HistoLensError(f"The project has no image called {options.image}.")
     answered: set[str] = set()

@@ -26,11 +26,8 @@ def rois_by_size(rois: Any, progress: Progress = no_progress) -> list[Window]:
     Window(top=400, left=600, bottom=1600, right=1600, downsample=1.0)
     """
     grid = Rois.of(rois)
-    found: list[tuple[float, list[int]]] = []
-    for runs, numbers, count in _pieces(grid, progress):
-        areas = np.bincount(numbers, runs.stops - runs.starts, count)
-        found += zip(areas.tolist(), _boxes(runs, numbers, count).tolist(), strict=True)
-    return [_framed(box, grid) for _, box in sorted(found, key=lambda each: -each[0])]
+    found = [(piece.area, _framed(piece, grid)) for piece in _pieces(grid, progress)]
+    return [frame for _, frame in sorted(found, key=lambda each: -each[0])]
 
 
 def roi_near(rois: Any, row: float, column: float, progress: Progress = no_progress) -> Window:
@@ -41,36 +38,26 @@ def roi_near(rois: Any, row: float, column: float, progress: Progress = no_progr
     >>> roi_near(mask, 100, 100).shape
     (256, 256)
     """
-    grid, nearest = Rois.of(rois), []
+    grid = Rois.of(rois)
     row, column = row // grid.downsample, column // grid.downsample
-    for runs, numbers, count in _pieces(grid, progress):
-        starts, stops = runs.columns
-        distances = np.hypot(runs.rows - row, np.clip(column, starts, stops - 1) - column)
-        box = _boxes(runs, numbers, count)[numbers[distances.argmin()]]
-        nearest.append((distances.min(), box.tolist()))
-    if not nearest:
+
+    def distance(piece: Runs) -> float:
+        starts, stops = piece.columns
+        return np.hypot(piece.rows - row, np.clip(column, starts, stops - 1) - column).min()
+
+    if (nearest := min(_pieces(grid, progress), key=distance, default=None)) is None:
         raise HistoLensError("There are no ROIs yet. Detect, draw or import some.")
-    return _framed(min(nearest)[1], grid)
+    return _framed(nearest, grid)
 
 
-def _pieces(grid: Rois, progress: Progress) -> Iterator[tuple[Runs, np.ndarray, int]]:
+def _pieces(grid: Rois, progress: Progress) -> Iterator[Runs]:
     for of_class in grid.by_class():
         for runs in filter(len, of_class.batches(progress)):
-            count, numbers = runs.components(diagonal=True)
-            yield runs, numbers, count
+            yield from runs.pieces()
 
 
-def _boxes(runs: Runs, numbers: np.ndarray, count: int) -> np.ndarray:
-    """The top, left, bottom and right of each piece."""
-    starts, stops = runs.columns
-    corners = np.full((count, 4), np.iinfo(np.int64).max)
-    np.minimum.at(corners, numbers, np.column_stack([runs.rows, starts, -runs.rows - 1, -stops]))
-    return np.abs(corners)
-
-
-def _framed(box: list[int], grid: Rois) -> Window:
-    top, left, bottom, right = box
-    roi = Window(top, left, bottom, right, grid.downsample).at(1.0)
+def _framed(piece: Runs, grid: Rois) -> Window:
+    roi = piece.bounds(grid.downsample).at(1.0)
     sides = np.add(roi.shape, 2 * round(_SURROUNDINGS * max(roi.shape)))
     sides = sides.clip(max(_LEAST_SIDE, sides.max() // _MOST_ELONGATION), None).clip(1, grid.shape)
     centre = np.array([roi.top + roi.bottom, roi.left + roi.right])

@@ -14,7 +14,7 @@ import numpy as np
 from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.classes import NOT_ROI
 from histolens.annotations.project.entries import Entry
-from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.project.project_view import ProjectView
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress, stage
@@ -57,7 +57,7 @@ class SavedTiles:
 
 def write_tiles(
     folder: PathLike,
-    project: ProjectFolder | PathLike,
+    project: ProjectView | PathLike,
     *,
     pixel_size_um: float | None = None,
     side: int = USUAL_TILE_SIDE.default,
@@ -79,7 +79,7 @@ def write_tiles(
     >>> hl.write_tiles("tiles", "study", pixel_size_um=1.0, side=64).count
     4
     """
-    project = project if isinstance(project, ProjectFolder) else ProjectFolder.open(project)
+    project = project if isinstance(project, ProjectView) else ProjectView.open(project)
     target = Path(folder).resolve()
     if TILE_SIDE.check(side) != int(side):
         raise HistoLensError(f"The side of a tile is a whole number of pixels, not {side}.")
@@ -157,7 +157,7 @@ class _ReviewedImage:
 
 class _TileExport:
     def __init__(
-        self, project: ProjectFolder, side: int, pixel_size_um: float | None, file_names: bool
+        self, project: ProjectView, side: int, pixel_size_um: float | None, file_names: bool
     ) -> None:
         self._project, self._classes = project, project.classes
         self._side, self._pixel_size_um, self._file_names = side, pixel_size_um, file_names

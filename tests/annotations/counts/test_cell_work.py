@@ -12,6 +12,7 @@ from histolens.annotations.counts.cell_classes import CellClasses
 from histolens.annotations.counts.cell_work import CellWork
 from histolens.annotations.measure.image_results import measure_image
 from histolens.annotations.measure.results import Results
+from histolens.annotations.project.recovery import _move_old_fallbacks
 from histolens.cells.cell_edits import addition, flip, removal, removed_places
 from histolens.common.progress import no_progress
 from histolens.slides import fingerprint
@@ -258,3 +259,32 @@ def test_a_class_that_is_unknown_in_an_image_has_no_cells_there(project, halves)
     results = Results("study", tuple(labels.classes), ((entry, result),))
     for rows in (results.images, results.patients):
         assert [row["cells"] for row in rows] == [(DRAWN.centres[:, 1] < 140).sum(), None, 120]
+
+
+def test_a_class_may_have_the_name_of_the_total(project, halves):
+    cells, _, ids = halves
+    labels, entry = hl.Annotation.from_mask(ids == 1, names=["All tissue"]), project.entries[0]
+    result = measure_image(cells.slide, entry, labels, no_progress, cells)
+    results = Results("study", tuple(labels.classes), ((entry.changed(group="1"), result),))
+    for rows in (results.images, results.patients):
+        assert {row["class"]: row["cells"] for row in rows} == {
+            "All tissue": (DRAWN.centres[:, 1] < 140).sum(),
+            "All tissue (total)": len(DRAWN.centres),
+        }
+
+
+def test_built_in_rois_never_narrow_the_default_count(project):
+    hl.annotations.detect_on_all(project)
+    count_on_all(project)
+    results = hl.measure_project(project)
+    total = results.images[-1]
+    assert (total["cells"], total["positive_cells"]) == (len(DRAWN.centres), DRAWN.positive.sum())
+    assert any("built-in ROIs" in note for note in results.notes)
+
+
+def test_cells_from_outside_a_project_open_from_their_old_folder(project, user_folder):
+    corrected(opened(project)).sync()
+    (user_folder / "counted" / "loose").mkdir(parents=True)
+    shutil.move(project.folder / "cells", user_folder / "counted" / "loose")
+    _move_old_fallbacks.cache_clear()
+    assert is_corrected(opened(project, listed=False).cells)

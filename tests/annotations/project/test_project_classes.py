@@ -137,8 +137,9 @@ def test_loose_work_takes_its_classes_by_name_into_another_project(project, tmp_
 
 
 def test_a_conflicted_list_gives_back_its_classes(project):
-    shutil.copy(project.folder / "project.json", copy := project.folder / "project (Ada).json")
-    copy.write_text(copy.read_text().replace("Fat", "Bone"))
+    theirs = Project.open(shutil.copytree(project.folder, project.folder.with_name("theirs")))
+    theirs.edit_classes(lambda classes: classes.renamed(3, "Bone"))
+    shutil.copy(theirs.folder / "project.json", project.folder / "project (Ada).json")
     (repair,) = project.check()
     assert "more classes (Bone)" in repair.text
     repair.accept()

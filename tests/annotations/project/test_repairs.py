@@ -6,10 +6,14 @@ import shutil
 import numpy as np
 import pytest
 
-from histolens.annotations import Annotation, Project, State, load_examples
+from histolens.annotations import Annotation, Project, State, load_examples, measure_project
 from histolens.annotations.labels.label_files import decode, encode
 from histolens.annotations.project.document import MERGED
-from histolens.annotations.project.project_export import export_project
+from histolens.annotations.project.entries import EntryWork, Index, WorkList
+from histolens.annotations.project.side_files import SETTINGS, SideFile
+from histolens.annotations.rulers import Ruler, Rulers
+from histolens.annotations.study.project_export import export_project
+from histolens.cells.stored_edits import CellEdits, CellSettings
 from histolens.cli import main
 from histolens.common.errors import HistoLensError
 from histolens.rois import Detector
@@ -35,6 +39,11 @@ DAMAGE = {
     "truncated": lambda path: path.write_bytes(path.read_bytes()[:200]),
     "zeroed": lambda path: path.write_bytes(bytes(path.stat().st_size)),
 }
+SIDE_VALUES = [
+    CellEdits(threshold=0.25),
+    CellSettings(threshold=0.25),
+    Rulers(lines=(Ruler(start=(1, 2), end=(30, 40)),)),
+]
 
 
 @pytest.fixture
@@ -208,3 +217,75 @@ def test_a_damaged_detector_does_not_block_training(tmp_path, out):
     (study / "detector.json").write_bytes(Detector.builtin().to_bytes()[:90])
     assert main(["train", str(study), *["--out", str(study)] * out]) == 0
     assert Project.open(study).detector().is_trained
+
+
+def saved_beside(study, value):
+    project = Project.open(study)
+    name = SETTINGS if isinstance(value, CellSettings) else project.entries[0].id
+    (file := SideFile(project, type(value), name)).write(value)
+    return file
+
+
+def test_no_changed_digit_in_a_projects_files_loads_as_other_values(study):
+    work = WorkList(images={"1" * 32: EntryWork(annotator="B2")})
+    for value in (Index.load(study / "project.json"), work, *SIDE_VALUES):
+        content = value.to_bytes()
+        for at in (at for at, old in enumerate(content) if chr(old).isdigit()):
+            with pytest.raises(HistoLensError):
+                value.from_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :], "")
+
+
+@pytest.mark.parametrize("how", ["changed", "empty", "truncated", "zeroed"])
+def test_a_damaged_list_is_refused_and_restored_to_its_last_save(study, how, capsys):
+    project, path = Project.open(study), study / "project.json"
+    project.update({project.entries[0].id: {"pixel_size_um": 0.25}})
+    DAMAGE.get(how, lambda _: path.write_text(path.read_text().replace("0.25", "0.75")))(path)
+    damaged = path.read_bytes()
+    with pytest.raises(HistoLensError, match=r"damaged.*repair --restore"):
+        measure_project(study)
+    assert main(["repair", str(study)]) == 1 and "list of images" in capsys.readouterr().out
+    assert main(["repair", str(study), "--restore"]) == 0
+    assert Project.open(study).entries == project.entries
+    assert damaged in [kept.read_bytes() for kept in project.list_versions.iterdir()]
+
+
+def test_a_list_of_version_2_has_no_checksum(study):
+    entries, old = Project.open(study).entries, json.loads((study / "project.json").read_text())
+    del old["checksum"]
+    (study / "project.json").write_text(json.dumps(old | {"format_version": 2}))
+    assert Project.open(study).entries == entries
+
+
+@pytest.mark.parametrize("value", SIDE_VALUES, ids=lambda value: value.FORMAT)
+@pytest.mark.parametrize("has_copy", [True, False])
+def test_damaged_cell_edits_settings_and_rulers_are_listed_and_kept(study, value, has_copy):
+    file = saved_beside(study, value)
+    for path in [file.path] if has_copy else [file.path, file.copy]:
+        DAMAGE["truncated" if len(path.read_bytes()) > 200 else "zeroed"](path)
+    damaged = file.path.read_bytes()
+    (repair,) = Project.open(study).check()
+    assert value.FORMAT in repair.text and ("no good copy" in repair.text) != has_copy
+    repair.accept()
+    assert Project.open(study).check() == [] and file.read() == (value if has_copy else file.kind())
+    assert damaged in [kept.read_bytes() for kept in file.versions_folder.iterdir()]
+
+
+@pytest.mark.parametrize(
+    "value", ["labels", "list", *SIDE_VALUES], ids=lambda value: str(value)[:6]
+)
+def test_a_damaged_conflicted_copy_is_listed_and_named_in_the_results(study, value):
+    known = {"labels": labels_file(study), "list": study / "project.json"}
+    path = known.get(value) or saved_beside(study, value).path
+    (study / "my project notes.json").write_text('{"not": "ours"}')
+    (copy := path.with_name(f"{path.stem} (1).json")).write_bytes(cut := path.read_bytes()[:60])
+    (repair,) = Project.open(study).check()
+    assert copy.name in repair.text and repair.text in measure_project(study).notes
+    repair.accept()
+    assert Project.open(study).check() == [] and not copy.exists()
+    assert cut in [kept.read_bytes() for kept in (study / "versions").rglob("*.json")]
+
+
+def test_results_say_that_a_conflicted_copy_is_left_out(study):
+    path = labels_file(study)
+    path.with_name(f"{path.stem} (1).json").write_bytes(colleagues_file(study, 2))
+    assert "left out until" in measure_project(study).notes[0]

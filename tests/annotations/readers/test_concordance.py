@@ -12,7 +12,7 @@ import histolens as hl
 from histolens.annotations import Annotation, add_reader, compare_readers, import_reading
 from histolens.annotations.readers.concordance import Concordance
 from tests.annotations.readers.readings import LABELS_A, LABELS_B, on_disk, two_readers
-from tests.annotations.study.studies import SHAPE, block, paint, phantom, study, trained
+from tests.annotations.study.studies import SHAPE, block, paint, phantom, study, tissue_of, trained
 
 NAMES = ("Tumor", "Stroma", "Fat")
 
@@ -52,16 +52,40 @@ def test_the_worst_image_is_first_and_images_are_pooled_by_pixels(tmp_path):
     paint(reader_b, 1, block(2), finish=True)
     compared = compare_readers(reader_a, "Reader A", "Reader B")
     assert [each.entry.name for each in compared.images] == ["1.png", "0.png"]
-    assert compared.images[1].disputed_px == np.count_nonzero(LABELS_A != LABELS_B)
-    assert_as_library(compared.pooled, [LABELS_A, LABELS_A], [LABELS_B, block(2)], 2)
+    tissue = np.array([tissue_of(reader_a, 0), tissue_of(reader_a, 1)])
+    first, second = np.array([LABELS_A, LABELS_A]), np.array([LABELS_B, block(2)])
+    assert compared.images[1].disputed_px == np.count_nonzero((LABELS_A != LABELS_B)[tissue[0]])
+    assert_as_library(compared.pooled, first[tissue], second[tissue], 2)
     compared.write_csv(path := tmp_path / "agreement.csv")
     row = list(csv.DictReader(path.open(encoding="utf-8-sig")))[-2]
     assert (row["image"], row["class"]) == ("0.png", "Tumor")
     assert float(row["dice"]) == pytest.approx(
-        f1_score(LABELS_A.ravel() == 1, LABELS_B.ravel() == 1), 1e-4
+        f1_score(LABELS_A[tissue[0]] == 1, LABELS_B[tissue[0]] == 1), 1e-4
     )
     with pytest.raises(hl.HistoLensError, match="The readers are: Reader A"):
         compare_readers(reader_a, "Reader A", "Reader C")
+
+
+def test_glass_does_not_raise_the_agreement(tmp_path):
+    image = np.full((192, 1024, 3), 243, np.uint8)
+    image[:, :256] = phantom(0).image
+    hl.write_image(tmp_path / "a.png", image)
+    first, second = np.zeros((2, 192, 1024), bool)
+    first[:96, :256], second[:, :128] = True, True
+    first[:, 600:] = second[:, 600:] = True
+    hl.write_annotations(tmp_path / "a_mask.png", first)
+    (tmp_path / "B").mkdir()
+    project = hl.Project.create(tmp_path / "study")
+    project.import_masks(tmp_path)
+    hl.write_annotations(tmp_path / "B" / "a.png", second)
+    import_reading(add_reader(project, "B", first_reader="A"), tmp_path / "B")
+    project.edit_classes(lambda classes: classes.renamed(1, "All classes"))
+    assert cohen_kappa_score(first.ravel(), second.ravel()) > 0.7
+    for _ in "mapped", "cached":
+        compared = compare_readers(project, "A", "B")
+        assert compared.pooled.kappa() <= 0 and compared.pooled.dice(1) == pytest.approx(0.5)
+        (tmp_path / "a.png").unlink(missing_ok=True)
+    assert [row["class"] for row in compared.rows[:2]] == ["All classes (total)", "All classes"]
 
 
 def test_the_detector_reads_without_anyones_strokes(tmp_path):
@@ -71,7 +95,8 @@ def test_the_detector_reads_without_anyones_strokes(tmp_path):
     reader_a.set_detector(trained())
     for _ in "fresh", "cached":
         (image,) = compare_readers(reader_a, "Reader B", "Detector").images
-        assert_as_library(image.concordance, LABELS_B, trained().detect(phantom(0).image).labels, 2)
+        tissue, found = tissue_of(reader_a, 0), trained().detect(phantom(0).image).labels
+        assert_as_library(image.concordance, LABELS_B[tissue], found[tissue], 2)
 
 
 def test_a_folder_of_files_becomes_one_readers_labels(tmp_path):

@@ -177,7 +177,7 @@ def test_rulers_measure_and_come_back_with_their_image(user, session, files, tmp
         session.project.value = in_project
         user.open(files[0])
         assert readings() == kept
-    assert len([*project.folder.glob("rulers/*.json")]) == 1
+    assert len([*project.folder.glob("rulers/*.copy.json")]) == 1
 
 
 def test_compare_shows_the_original_on_the_left_and_the_result_on_the_right(user, session):

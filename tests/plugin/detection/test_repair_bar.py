@@ -1,6 +1,7 @@
 """Repairing a project in a real window."""
 
 import pytest
+from qtpy.QtWidgets import QMessageBox
 
 from histolens.annotations import Project
 from histolens.annotations.project.document import Document
@@ -43,3 +44,15 @@ def test_each_repair_is_offered_in_turn(user, session, tmp_path):
         assert rows(editor.annotation) == rows_on_disk(study) == shown
         assert editor.layer.data[shown[-1], 0]
     assert bar.isHidden() and editor.layer.data[2, 0] and editor.document.is_saved
+
+
+def test_a_damaged_list_is_restored_only_if_the_user_says_so(user, session, tmp_path, monkeypatch):
+    write_image(image := tmp_path / "biopsy.png", he_phantom((200, 260)).image)
+    study = listing(tmp_path / "study", image, finished_row=1)
+    (study / "project.json").write_text("{")
+    for answer in (QMessageBox.StandardButton.No, QMessageBox.StandardButton.Yes):
+        assert session.project.value is None
+        monkeypatch.setattr(QMessageBox, "question", lambda *_, answer=answer: answer)
+        Navigator.of(session).open_project(study, Project.open)
+        user.settle()
+    assert rows(LabelsEditor.of(session).annotation) == [1]

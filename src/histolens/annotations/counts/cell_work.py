@@ -5,10 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from histolens.annotations.counts.cell_files import CellEdits, CellFiles
-from histolens.annotations.project.project_folder import ProjectFolder
-from histolens.cells.cell_edits import CellEdit, with_edits
+from histolens.annotations.counts.cell_files import CellFiles
+from histolens.annotations.project.project_view import ProjectView
+from histolens.annotations.project.recovery import fallback_folder
+from histolens.annotations.project.side_files import file_stamp
+from histolens.cells.cell_edits import with_edits
 from histolens.cells.counted_cells import Cells
+from histolens.cells.stored_edits import CellEdit, CellEdits
 from histolens.common.errors import DamagedFileError, HistoLensError, describe
 from histolens.slides import Slide
 
@@ -19,16 +22,17 @@ class CellWork:
     Cells go to the project if it lists the image, and otherwise to the user's own folder.
     """
 
-    def __init__(self, slide: Slide, content: str, project: ProjectFolder | None = None) -> None:
+    def __init__(self, slide: Slide, content: str, project: ProjectView | None = None) -> None:
         self.slide, self.content = slide, content
         entry = project.find(content) if project else None
         self.project = project if entry else None
         self.found: Cells | None = None
         """The cells without the hand edits."""
         self.decided = self._saved = CellEdits()
-        self._loose = CellFiles.in_user_folder(entry.id if entry else content)
-        self._files = CellFiles(project, entry.id) if project and entry else self._loose
-        self._spare = CellFiles.in_user_folder(self._files.image_id, self._files.project)
+        image_id = entry.id if entry else content
+        self._loose = CellFiles(fallback_folder(), image_id)
+        self._files = CellFiles(self.project, image_id) if self.project else self._loose
+        self._spare = CellFiles(fallback_folder(self._files.edits.project.folder), image_id).edits
         self._saved_found: Cells | None = None
         self._found_stamp: object = None
         self._is_new = True
@@ -83,7 +87,7 @@ class CellWork:
                 problems.append(describe(error))
         if problems and self.decided != self._saved:
             with suppress(HistoLensError, OSError), self._spare.locked():
-                self._spare.write_edits(self.decided)
+                self._spare.write(self.decided)
                 problems.append("Your edits are kept on this computer until they can be saved.")
         return list(dict.fromkeys(problems))
 
@@ -95,28 +99,28 @@ class CellWork:
         """Take up edits that could not be saved, or else work from outside the project."""
         is_new, self._is_new = self._is_new, False
         if is_new and self._spare.exists:
-            self.decided = self._spare.read_edits()
+            self.decided = self._spare.read()
         elif is_new and self.project and not self._files.exists:
-            self.decided, self.found = self._loose.read_edits(), self._loose.read_found(self.slide)
+            self.decided, self.found = self._loose.edits.read(), self._loose.read_found(self.slide)
 
     def _sync_edits(self) -> None:
         ours = self.decided
         if ours == self._saved:
-            merged = self._files.read_edits()
+            merged = self._files.edits.read()
         else:
-            with self._files.locked():
-                merged = ours.merged(self._saved, self._files.read_edits())
-                self._files.write_edits(merged)
+            with self._files.edits.locked():
+                merged = ours.merged(self._saved, self._files.edits.read())
+                self._files.edits.write(merged)
         with self._lock:
             self.decided, self._saved = self.decided.merged(ours, merged), merged
-        self._spare.discard_edits()
+        self._spare.discard()
 
     def _sync_found(self) -> None:
         found = self.found
         if found is not self._saved_found:
             self._files.write_found(found)
-            self._saved_found, self._found_stamp = found, self._files.stamp()[0]
-        elif (stamp := self._files.stamp()[0]) != self._found_stamp and stamp:
+            self._saved_found, self._found_stamp = found, file_stamp(self._files.nuclei_path)
+        elif (stamp := file_stamp(self._files.nuclei_path)) != self._found_stamp and stamp:
             try:
                 newer = self._files.read_found(self.slide)
             except DamagedFileError:

@@ -1,6 +1,6 @@
 """Count and export the cells of all images of a project."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -9,18 +9,19 @@ from histolens.annotations.counts.cell_classes import area_of_classes
 from histolens.annotations.counts.cell_files import CellFiles
 from histolens.annotations.labels.classes import LabelClass
 from histolens.annotations.project.entries import Entry
-from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.project.project_view import ProjectView
+from histolens.annotations.study.each_image import for_each_image
 from histolens.cells.counted_area import CountedArea
 from histolens.cells.counting import detect_cells, stains_of
-from histolens.common.errors import DamagedFileError, HistoLensError, describe
-from histolens.common.progress import Progress, no_progress, stage
+from histolens.common.errors import DamagedFileError, HistoLensError
+from histolens.common.progress import Progress, no_progress
 from histolens.common.wording import listed
 from histolens.stains import StainSet
 from histolens.stains.stain_parameters import AUTOMATIC
 
 
 def count_on_all(
-    project: ProjectFolder,
+    project: ProjectView,
     classes: Sequence[str] = (),
     stains: StainSet | str = AUTOMATIC,
     progress: Progress = no_progress,
@@ -72,27 +73,7 @@ def count_on_all(
     return for_each_image(project.entries, count, "Counting", progress)
 
 
-def for_each_image(
-    entries: Sequence[Entry],
-    work: Callable[[Entry, Progress], None],
-    doing: str,
-    progress: Progress,
-) -> list[str]:
-    """Do `work` on each image, and return a line for each failure."""
-    failures = []
-    for done, entry in enumerate(entries):
-        message = f"{doing}: image {done + 1:,} of {len(entries):,}"
-        part = stage(progress, done / len(entries), (done + 1) / len(entries))
-        part(0, message)
-        try:
-            work(entry, lambda fraction, _, part=part, said=message: part(fraction, said))  # type: ignore[misc]
-        except (HistoLensError, OSError) as error:
-            problem = describe(error)
-            failures.append(problem if entry.name in problem else f"{entry.name}: {problem}")
-    return failures
-
-
-def _class_called(project: ProjectFolder, name: str) -> LabelClass:
+def _class_called(project: ProjectView, name: str) -> LabelClass:
     if (found := project.classes.find(name)) is None:
         known = listed(project.classes.names, 20)
         raise HistoLensError(f"There is no class “{name}”. The classes are: {known}.")

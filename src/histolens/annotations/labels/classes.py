@@ -245,6 +245,18 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def name_of_total(name: str, parts: Iterable[str]) -> str:
+    """What to call a total, such as "All tissue", so that none of its `parts` has that name.
+
+    >>> name_of_total("All tissue", ["Tumor", "all tissue"])
+    'All tissue (total)'
+    """
+    taken = set(map(folded, parts))
+    while folded(name) in taken:
+        name += " (total)"
+    return name
+
+
 def plain_name(name: str) -> str:
     """A name on one line, without spare spaces or control characters."""
     kept = (" " if unicodedata.category(mark) in ("Cc", "Cs", "Cn") else mark for mark in name)

@@ -98,6 +98,12 @@ class Runs:
         counts = np.searchsorted(self.starts, self.stops + ROW + diagonal) - first
         return connected(len(self), np.repeat(np.arange(len(self)), counts), ranges(first, counts))
 
+    def pieces(self) -> list["Runs"]:
+        """The cells that touch, if only at a corner, in reading order."""
+        _, piece = self.components(diagonal=True)
+        members = np.split(np.argsort(piece, kind="stable"), np.bincount(piece).cumsum())
+        return [self.select(own) for own in members[:-1]]
+
     def within(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """Which runs reach into `window`, and their start and stop in its flattened array."""
         height, width = window.shape

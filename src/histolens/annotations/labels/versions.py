@@ -64,6 +64,17 @@ def saved_time(path: Path) -> datetime:
     return datetime.fromtimestamp(path.stat().st_mtime, UTC)
 
 
+def keep_file(folder: Path, path: Path, kind: str) -> None:
+    """Add a file as it is now."""
+    keep_version(folder, path.read_bytes(), kind, saved_time(path))
+
+
+def retire_file(folder: Path, path: Path, kind: str) -> None:
+    """Move a file among the versions."""
+    keep_file(folder, path, kind)
+    path.unlink()
+
+
 def keep_version(folder: Path, content: bytes, kind: str, time: datetime) -> None:
     """Add the file that was saved at `time`, and only then drop the oldest of its kind."""
     versions = list_versions(folder)

@@ -6,6 +6,7 @@ import imagecodecs
 import numpy as np
 from pydantic import ConfigDict, Field
 
+from histolens import rois
 from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.measure.cell_results import ImageCells, measure_cells
 from histolens.annotations.measure.class_figures import (
@@ -30,6 +31,7 @@ class ImageResult(Stored):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     FORMAT: ClassVar[str] = "cached result"
+    CHECKSUM_SINCE: ClassVar[int | None] = 1
 
     key: str = ""
     """A hash of all that the figures depend on."""
@@ -53,6 +55,13 @@ class ImageResult(Stored):
     def status(self) -> str:
         """The `basis`, unless some of the tissue is left out for being disputed."""
         return DISPUTED if self.disputed_px else str(self.basis)
+
+    @property
+    def is_scored_in_builtin_rois(self) -> bool:
+        """Whether a class's index rests on the built-in proposal, which nobody has corrected."""
+        if not (self.cells and self.cells.threshold and self.basis == Basis.PROPOSED):
+            return False
+        return self.detector == rois.Detector.builtin().identity
 
     def with_disputed_tissue(self) -> "ImageResult":
         """For figures of all tissue, to which the classes do not matter."""

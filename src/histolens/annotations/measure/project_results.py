@@ -10,8 +10,10 @@ from histolens.annotations.counts.cell_files import cells_stamp, saved_cells
 from histolens.annotations.measure.image_results import ImageResult, measure_image
 from histolens.annotations.measure.results import Results
 from histolens.annotations.project.entries import Entry
-from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.project.project_view import ProjectView
+from histolens.annotations.project.repairs import unmerged_notes
 from histolens.annotations.study.basis import Basis, basis_of
+from histolens.annotations.study.each_image import for_each_image
 from histolens.annotations.study.proposing import blank_labels, detect_with_strokes, record_of
 from histolens.common.errors import DamagedFileError, HistoLensError, describe
 from histolens.common.files import PathLike, user_folder, write_bytes
@@ -23,7 +25,7 @@ _SECONDS_BETWEEN_PARTS = 2
 
 
 def measure_project(
-    project: ProjectFolder | PathLike,
+    project: ProjectView | PathLike,
     *,
     detect: bool = True,
     consensus: bool = True,
@@ -49,7 +51,7 @@ def measure_project(
     >>> row["image"], row["class"], row["status"], 0 < row["percent_of_tissue"] < 100
     ('field.png', 'ROI', 'finished', True)
     """
-    project = project if isinstance(project, ProjectFolder) else ProjectFolder.open(project)
+    project = project if isinstance(project, ProjectView) else ProjectView.open(project)
     study = _Study(project.consensus() if consensus else project)
     entries, reported = study.entries, time.monotonic()
     keys = {entry.id: study.key(entry) for entry in entries}
@@ -57,28 +59,27 @@ def measure_project(
         progress(0, "Reading earlier results")
         study.recall(entry, keys[entry.id], detect)
     missing = [entry for entry in entries if entry.id not in study.found]
-    for done, entry in enumerate(missing):
 
-        def report(fraction: float, _: str, done: int = done) -> None:
-            message = f"Measuring: image {done + 1:,} of {len(missing):,}"
-            progress((done + fraction) / len(missing), message)
-
-        report(0, "")
+    def measure(entry: Entry, progress: Progress) -> None:
+        nonlocal reported
         if on_partial and time.monotonic() - reported > _SECONDS_BETWEEN_PARTS:
             on_partial(study.results(), len(entries))
             reported = time.monotonic()
-        study.measure(entry, keys[entry.id], detect, report)
+        study.measure(entry, keys[entry.id], detect, progress)
+
+    for_each_image(missing, measure, "Measuring", progress)
     return study.results()
 
 
 class _Study:
     """A project as it was when the measuring began."""
 
-    def __init__(self, project: ProjectFolder) -> None:
+    def __init__(self, project: ProjectView) -> None:
         project.refresh()
         self.project, self.entries, self.classes = project, project.entries, project.classes
         self.found: dict[str, ImageResult] = {}
         self._readers = tuple(each.whose for each in project.sources() or [project] if each.whose)
+        self._unmerged = tuple(unmerged_notes(project))
         detector = project.detector()
         self.detector = detector if detector and detector.is_trained else None
         self._identity = self.detector.identity if self.detector else None
@@ -94,7 +95,8 @@ class _Study:
         measured = tuple((entry, self.found[entry.id]) for entry in done)
         is_stored = all(result.is_stored for _, result in measured)
         classes = self.classes if is_stored else self._with_detected
-        return Results(self.project.folder.name, tuple(classes), measured, self._readers)
+        name = self.project.folder.name
+        return Results(name, tuple(classes), measured, self._readers, self._unmerged)
 
     def key(self, entry: Entry) -> str:
         labels = self.project.labels_hash(entry)

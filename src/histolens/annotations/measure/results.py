@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isclose
 from typing import Any, TypeAlias
 
 from histolens.annotations.counts.cell_classes import ALL_TISSUE
-from histolens.annotations.labels.classes import LabelClass
+from histolens.annotations.labels.classes import LabelClass, name_of_total
 from histolens.annotations.measure.cell_results import (
     CELL_COLUMNS,
     POSITIVE_COLUMNS,
@@ -41,6 +41,8 @@ class Results:
     measured: tuple[Measured, ...]
     readers: tuple[str, ...] = ()
     """Whose labels were measured, if the project has several readers."""
+    unmerged: tuple[str, ...] = ()
+    """A line for each piece of work that is left out because it waits for a repair."""
 
     @cached_property
     def cells(self) -> tuple[ImageCells, ...]:
@@ -53,7 +55,9 @@ class Results:
         if not self.cells:
             return self.classes
         has_labels = any(result.classes for _, result in self.measured)
-        return (*(self.classes if has_labels else ()), ALL_TISSUE)
+        classes = self.classes if has_labels else ()
+        name = name_of_total(ALL_TISSUE.name, (each.name for each in classes))
+        return (*classes, replace(ALL_TISSUE, name=name))
 
     @cached_property
     def stains(self) -> tuple[str, ...]:
@@ -118,6 +122,7 @@ class Results:
     def notes(self) -> list[str]:
         """What is missing from the tables, and why."""
         notes = [result.problem for _, result in self.measured if result.problem][:5]
+        notes += self.unmerged[:5]
         open_bases = (Basis.STROKES_ONLY, Basis.NOT_DETECTED) * (self.kinds != (ALL_TISSUE,))
         unsized = [
             e.name for e, result in self.measured if result.cells and not result.pixel_size_um
@@ -139,6 +144,11 @@ class Results:
             (
                 [e.name for e, result in self.measured if result.cells and result.cells.is_stale],
                 "Left out of the patients' cells until counted again at their new pixel size",
+            ),
+            (
+                [e.name for e, result in self.measured if result.is_scored_in_builtin_rois],
+                "The built-in ROIs are cell-rich areas, not tumour, so check them or use the index "
+                "of all tissue",
             ),
             (unsized, "No pixel size, so the scale was estimated from the nuclei"),
             (
@@ -208,9 +218,12 @@ def stain_column(stain: str) -> str:
 
 def _with_cells(row: Row, images: Sequence[Measured], kind: LabelClass) -> Row:
     """A row of an image or of a patient, with the cells of its class."""
-    is_image = "image" in row
-    sound = [each for each in images if is_image or kind == ALL_TISSUE or each[1].basis.is_pooled]
-    sound = [each for each in sound if kind == ALL_TISSUE or kind.id in each[1].classes]
+    is_image, is_total = "image" in row, kind.id == ALL_TISSUE.id
+    sound = [
+        (entry, result)
+        for entry, result in images
+        if is_total or (kind.id in result.classes and (is_image or result.basis.is_pooled))
+    ]
     known = [(e, r, r.cells) for e, r in sound if r.cells and kind.id in r.cells.classes]
     if not is_image:
         # The H&E beside a patient's immunostain must not swell the count that the index is of.
@@ -219,7 +232,7 @@ def _with_cells(row: Row, images: Sequence[Measured], kind: LabelClass) -> Row:
             (e, r, c) for e, r, c in known if not c.is_stale and bool(c.threshold) == is_scored
         ]
     notes = [row["note"]]
-    if kind == ALL_TISSUE:
+    if is_total:
         whole = [(e, r.with_disputed_tissue()) for e, r, _ in known]
         parts = [(e, r, ClassFigures(area_px=r.tissue_px or 0)) for e, r in whole]
         figures, note = _pooled(parts) if parts else ({}, "")

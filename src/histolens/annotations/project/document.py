@@ -15,7 +15,7 @@ from histolens.annotations.labels.tiles import SIDE
 from histolens.annotations.project import importing, recovery
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project import Project
-from histolens.annotations.project.project_folder import LostLabelsError, ProjectFolder
+from histolens.annotations.project.project_view import LostLabelsError, ProjectView
 from histolens.annotations.project.store import LabelStore, summary_of
 from histolens.common.errors import HistoLensError, describe
 from histolens.slides import Slide, Window
@@ -301,7 +301,7 @@ class Document:
         snapshot = self.annotation.snapshot
         return snapshot if store.holds(snapshot) else self.saved_snapshot
 
-    def _describe(self, project: ProjectFolder, entry: Entry) -> None:
+    def _describe(self, project: ProjectView, entry: Entry) -> None:
         values = summary_of(self.annotation)
         if self.slide.pixel_size_um and (self.size_was_typed or not entry.pixel_size_um):
             values["pixel_size_um"] = self.slide.pixel_size_um

@@ -103,6 +103,8 @@ class WorkList(Stored):
     """The content of work.json, in the folder of a later reader or of the consensus."""
 
     FORMAT: ClassVar[str] = "work list"
+    VERSION: ClassVar[int] = 2
+    CHECKSUM_SINCE: ClassVar[int | None] = 2
 
     images: dict[Fingerprint, EntryWork] = Field(default_factory=dict)
 
@@ -111,7 +113,8 @@ class Index(Stored):
     """The content of project.json."""
 
     FORMAT: ClassVar[str] = "project"
-    VERSION: ClassVar[int] = 2
+    VERSION: ClassVar[int] = 3
+    CHECKSUM_SINCE: ClassVar[int | None] = 3
 
     classes: ClassList = ClassList()
     readers: tuple[Reader, ...] = ()

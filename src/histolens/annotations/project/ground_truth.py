@@ -14,8 +14,9 @@ from histolens.annotations.labels.states import TAUGHT, State, is_in, looked_up
 from histolens.annotations.project import mask_folders
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.importing import table_name
-from histolens.annotations.project.project_folder import ProjectFolder, is_project
-from histolens.annotations.project.repairs import check_project
+from histolens.annotations.project.project_folder import is_project
+from histolens.annotations.project.project_view import ProjectView
+from histolens.annotations.project.repairs import unmerged_notes
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress
 from histolens.rois.examples import Example, GroundTruth
@@ -47,11 +48,10 @@ def load_examples(
     (192, 256)
     """
     if is_project(folder):
-        project = ProjectFolder.open(folder)
+        project = ProjectView.open(folder)
         if on_note is not None:
-            for repair in check_project(project, read=()):
-                if repair.set_aside:
-                    on_note(f"{repair.text} That is left out until “histolens repair --merge”.")
+            for note in unmerged_notes(project):
+                on_note(note)
         return project_examples(project)
     found = mask_folders.pair_masks(folder)
     if on_note is not None:
@@ -70,7 +70,7 @@ def load_examples(
     ]
 
 
-def project_examples(project: ProjectFolder, progress: Progress = no_progress) -> list[Example]:
+def project_examples(project: ProjectView, progress: Progress = no_progress) -> list[Example]:
     """See `Project.examples`. They hold the labels as they are now, whatever is edited later."""
     project = project.consensus()
     examples, entries = [], project.entries
@@ -127,7 +127,7 @@ def _areas_of_slide(snapshot: Snapshot) -> Iterator[tuple[Window, list[Window], 
 
 
 def _load_area(
-    project: ProjectFolder, entry: Entry, labels: Annotation, window: Window, left_out: list[Window]
+    project: ProjectView, entry: Entry, labels: Annotation, window: Window, left_out: list[Window]
 ) -> GroundTruth:
     truth = labels.truth(project.open_image(entry), window)
     return replace(truth, known=truth.known & ~covered(left_out, window))

@@ -13,7 +13,7 @@ from histolens.annotations.labels.classes import ClassList
 from histolens.annotations.labels.replica import Replica
 from histolens.annotations.project.entries import Entry, Status, places_of
 from histolens.annotations.project.groups import read_groups
-from histolens.annotations.project.project_folder import MAX_IMAGES, LostLabelsError, ProjectFolder
+from histolens.annotations.project.project_view import MAX_IMAGES, LostLabelsError, ProjectView
 from histolens.annotations.project.store import LabelStore, summary_of
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike, atomic_path, safe_name
@@ -57,7 +57,7 @@ def identify(slide: Slide) -> str:
     return digest.hexdigest()[:32]
 
 
-def entry_for(project: ProjectFolder, slide: Slide, content: str) -> Entry:
+def entry_for(project: ProjectView, slide: Slide, content: str) -> Entry:
     """A new entry for an open image whose fingerprint is `content`."""
     return Entry(
         id=content,
@@ -72,7 +72,7 @@ def entry_for(project: ProjectFolder, slide: Slide, content: str) -> Entry:
 
 
 def with_own_copy(
-    project: ProjectFolder, entry: Entry, slide: Slide, progress: Progress = no_progress
+    project: ProjectView, entry: Entry, slide: Slide, progress: Progress = no_progress
 ) -> Entry:
     """Put a field, or an image that has no file, in the project's folder, and refer to that."""
     source, folder = slide.path, project.folder / "images"
@@ -97,14 +97,14 @@ def with_own_copy(
 
 
 def store_pixels(
-    project: ProjectFolder, entry: Entry, slide: Slide, progress: Progress = no_progress
+    project: ProjectView, entry: Entry, slide: Slide, progress: Progress = no_progress
 ) -> None:
     """Give a file to a listed image that so far exists only as a layer."""
     stored = with_own_copy(project, entry, slide, progress)
     project.update({entry.id: _whereabouts(stored)})
 
 
-def add_images(project: ProjectFolder, paths: Iterable[PathLike], progress: Progress) -> list[str]:
+def add_images(project: ProjectView, paths: Iterable[PathLike], progress: Progress) -> list[str]:
     """See `Project.add`."""
     search = search_folders(paths)
     found = [
@@ -122,7 +122,7 @@ def add_images(project: ProjectFolder, paths: Iterable[PathLike], progress: Prog
     return [f"Added {counted(max(len(project.entries) - before, 0), 'image')}.", *notes]
 
 
-def import_masks(project: ProjectFolder, folder: PathLike, progress: Progress) -> list[str]:
+def import_masks(project: ProjectView, folder: PathLike, progress: Progress) -> list[str]:
     """See `Project.import_masks`. Labels that an image already has are never replaced."""
     from histolens.annotations.exchange.outlines import hex_colours
     from histolens.annotations.project import mask_folders as masks
@@ -173,7 +173,7 @@ def import_masks(project: ProjectFolder, folder: PathLike, progress: Progress) -
     return [f"Imported the masks of {counted(len(changes), 'image')}.", *notes]
 
 
-def apply_groups(project: ProjectFolder, path: PathLike) -> list[str]:
+def apply_groups(project: ProjectView, path: PathLike) -> list[str]:
     """Set groups and magnifications from a table. Images that it does not list keep theirs."""
     table, entries = read_groups(path), project.entries
     matches = table.match([table_name(project, entry) for entry in entries])
@@ -181,7 +181,7 @@ def apply_groups(project: ProjectFolder, path: PathLike) -> list[str]:
     return [table.summary(matches)]
 
 
-def relink(project: ProjectFolder, folder: PathLike, progress: Progress = no_progress) -> list[str]:
+def relink(project: ProjectView, folder: PathLike, progress: Progress = no_progress) -> list[str]:
     """Find the project's missing and changed images under `folder`, by content."""
     notes: list[str] = []
 
@@ -216,7 +216,7 @@ def relink(project: ProjectFolder, folder: PathLike, progress: Progress = no_pro
     ]
 
 
-def accept_changed(project: ProjectFolder, entries: Sequence[Entry]) -> list[str]:
+def accept_changed(project: ProjectView, entries: Sequence[Entry]) -> list[str]:
     """Keep the labels of these entries for their files as they are now, if the size is the same."""
 
     def accept(entry: Entry) -> tuple[str, dict[str, object]]:
@@ -231,7 +231,7 @@ def accept_changed(project: ProjectFolder, entries: Sequence[Entry]) -> list[str
     return [f"Accepted {counted(len(changes), 'image')}.", *notes]
 
 
-def _describe(project: ProjectFolder, path: Path, name: str) -> Entry:
+def _describe(project: ProjectView, path: Path, name: str) -> Entry:
     content = fingerprint(path)
     if split_scene(path)[0].suffix.lower() in SLIDE_SUFFIXES:
         with open_image(path) as slide:
@@ -240,7 +240,7 @@ def _describe(project: ProjectFolder, path: Path, name: str) -> Entry:
     return Entry(id=content, fingerprint=content, name=name, shape=image_shape(path), paths=paths)
 
 
-def _insert(project: ProjectFolder, new: Sequence[Entry], notes: list[str]) -> None:
+def _insert(project: ProjectView, new: Sequence[Entry], notes: list[str]) -> None:
     def insert(entries: dict[str, Entry]) -> None:
         names = {entry.name for entry in entries.values()}
         for entry in new:
@@ -266,7 +266,7 @@ def _whereabouts(entry: Entry) -> dict[str, object]:
     return {"paths": entry.paths, "scene": entry.scene, "fingerprint": entry.fingerprint}
 
 
-def _earlier_work(project: ProjectFolder, entry: Entry) -> dict[str, object]:
+def _earlier_work(project: ProjectView, entry: Entry) -> dict[str, object]:
     try:
         labels = project.annotation(entry)
     except LostLabelsError:
@@ -280,7 +280,7 @@ def _known(row: object, unless: Entry | None = None) -> dict[str, object]:
     return {name: v for name, v in values.items() if v and not getattr(unless, name, None)}
 
 
-def table_name(project: ProjectFolder, entry: Entry) -> PathLike:
+def table_name(project: ProjectView, entry: Entry) -> PathLike:
     """The name to look up in a table of groups: for a stored copy, that of the original."""
     path = next(iter(project.places(entry)), None)
     return entry.name if path is None or path.stem.endswith(entry.id[:8]) else path

@@ -1,17 +1,17 @@
-"""The public `Project`: a `ProjectFolder` that can also import images and give examples."""
+"""The public `Project`: a `ProjectView` that can also import images and give examples."""
 
 from collections.abc import Iterable
 
 from histolens.annotations.project.ground_truth import project_examples
 from histolens.annotations.project.importing import add_images, import_masks
-from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.project.project_view import ProjectView
 from histolens.annotations.project.repairs import Repair, check_project
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress
 from histolens.rois.examples import Example
 
 
-class Project(ProjectFolder):
+class Project(ProjectView):
     """A list of images, their labels, and the detector trained on them."""
 
     def add(self, paths: Iterable[PathLike], progress: Progress = no_progress) -> list[str]:

@@ -1,36 +1,19 @@
-"""A folder that holds a list of images, their labels, and the detector trained on them."""
+"""The files that all readers of a project share: its list, images and detector."""
 
-import hashlib
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
 
 from histolens import rois
 from histolens.annotations.labels import versions
-from histolens.annotations.labels.annotation import Annotation
-from histolens.annotations.labels.classes import ClassList
-from histolens.annotations.labels.consensus import start_from_agreement
-from histolens.annotations.labels.label_files import SavedLabels
 from histolens.annotations.project.entries import (
     Entry,
-    EntryWork,
     Index,
-    Position,
-    Reader,
-    Status,
-    WorkList,
 )
 from histolens.annotations.project.work_lists import (
-    CONSENSUS,
-    FIRST_READER,
-    WORK_LIST,
-    folder_of_reader,
-    parsed_work,
     split_reader,
-    with_work,
 )
 from histolens.common.errors import DamagedFileError, HistoLensError
 from histolens.common.files import PathLike, read_bytes, write_bytes
@@ -40,17 +23,11 @@ from histolens.slides import Slide, fingerprint, open_image, scene_path
 INDEX = "project.json"
 DETECTOR, PREVIOUS_DETECTOR = "detector.json", "detector.previous.json"
 REPAIR_ADVICE = "Repair this in the ROI detection widget, or with “histolens repair --restore”."
-MAX_IMAGES = 100_000
 _LOCK_SECONDS = 10
 
 
-class LostLabelsError(DamagedFileError):
-    """An image's labels file is damaged or missing."""
-
-    def __init__(self, message: str, cause: str = "") -> None:
-        super().__init__(message)
-        self.cause = cause
-        """The message without its advice."""
+class DamagedListError(DamagedFileError):
+    """A project's list is damaged, and `ProjectFolder.restore_list` has a good copy of it."""
 
 
 def is_project(folder: PathLike) -> bool:
@@ -59,105 +36,12 @@ def is_project(folder: PathLike) -> bool:
 
 
 class ProjectFolder:
-    """The files of a project.
-
-    Reading takes no lock and writes nothing. Every change is made under a lock to what is on
-    disk at that moment, so several windows can share a project. Any thread may use it.
-
-    The labels, and the status of each entry, are those of one reader: see `as_reader`.
-    """
+    """The folder of a project, and the lock under which it is written. Any thread may use it."""
 
     def __init__(self, folder: PathLike) -> None:
-        self.labels_folder = Path(folder).resolve()
-        self.folder, self.reader_id = split_reader(self.labels_folder)
-        self.readers: tuple[Reader, ...] = ()
-        self.entries: tuple[Entry, ...] = ()
-        self.classes = ClassList()
-        self._by_content: dict[str, Entry] = {}
-        self._contents: list[bytes] = []
-        self._index = Index()
-        self._views: dict[str, Any] = {self.reader_id: self}
-        self._reading = threading.RLock()
+        self.folder = Path(folder).resolve()
+        self.list_versions = self.folder / "versions" / "list"
         self._holder = threading.local()
-
-    @classmethod
-    def create(cls, folder: PathLike) -> Self:
-        """Start a project in `folder`, or open the one that is already there."""
-        project = cls(folder)
-        if not is_project(folder):
-            with _writing(project.folder):
-                project.folder.mkdir(parents=True, exist_ok=True)
-            with project.locked():
-                if not is_project(folder):
-                    Index().save(project.folder / INDEX)
-        return cls.open(folder)
-
-    @classmethod
-    def open(cls, folder: PathLike) -> Self:
-        """Read the list of a project's images. The images themselves are not touched.
-
-        >>> import histolens as hl
-        >>> created = hl.Project.create("study")
-        >>> hl.Project.open("study").entries
-        ()
-        """
-        if not is_project(folder):
-            raise HistoLensError(f"{folder} is not a HistoLens project: it has no {INDEX}.")
-        project = cls(folder)
-        project.refresh()
-        return project
-
-    def refresh(self) -> None:
-        """Take in what other windows have changed in the list."""
-        with self._reading:
-            path = self.folder / INDEX
-            content = read_bytes(path, MAX_STORED_BYTES)
-            is_same = self._contents[:1] == [content]
-            self._adopt(self._index if is_same else Index.from_bytes(content, str(path)), content)
-
-    @property
-    def reader(self) -> Reader | None:
-        """Whose labels these are. None for the consensus, and while there is only one reader."""
-        return next((each for each in self.readers if each.id == self.reader_id), None)
-
-    @property
-    def is_consensus(self) -> bool:
-        """Whether these labels are the readers' agreement, with what has been settled by hand."""
-        return self.reader_id == CONSENSUS
-
-    @property
-    def is_blind(self) -> bool:
-        """Whether the reader must be shown nothing of the others' labels."""
-        return self.reader is not None and self.reader.is_blind
-
-    @property
-    def whose(self) -> str:
-        """The name of the reader, or "Consensus". Empty while there is only one reader."""
-        return "Consensus" if self.is_consensus else self.reader.name if self.reader else ""
-
-    def as_reader(self, reader_id: str) -> Self:
-        """The same project with the labels of another of its `readers`, or of `CONSENSUS`."""
-        if reader_id not in self._views:
-            view = type(self)(folder_of_reader(self.folder, reader_id))
-            view._views, view._holder = self._views, self._holder
-            self._views.setdefault(reader_id, view)
-        view = self._views[reader_id]
-        view.refresh()
-        return view
-
-    def consensus(self) -> Self:
-        """The project with the labels that train and are measured: with one reader, just theirs."""
-        self.refresh()
-        return self.as_reader(CONSENSUS) if self.readers else self
-
-    def sources(self) -> list[Self]:
-        """For the consensus, the project as each reader that it rests on. Otherwise none."""
-        ids = [each.id for each in self.readers if each.in_consensus and self.is_consensus]
-        return [self._views.get(each) or self.as_reader(each) for each in ids]
-
-    def find(self, content: str) -> Entry | None:
-        """The entry with this id or fingerprint."""
-        return self._by_content.get(content)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -180,51 +64,52 @@ class ProjectFolder:
             finally:
                 self._holder.has_lock = False
 
-    def edit_entries(self, edit: Callable[[dict[str, Entry]], object]) -> None:
-        """Let `edit` change the current entries, by id, and save them."""
-        with self.locked(), self._reading:
-            self.refresh()
-            entries = {entry.id: entry for entry in self.entries}
-            edit(entries)
-            if len(entries) > MAX_IMAGES:
-                raise HistoLensError(f"A project holds at most {MAX_IMAGES:,} images.")
-            if (images := tuple(entries.values())) != self.entries:
-                self._save_entries(images)
+    def start_list(self) -> None:
+        """Make the folder a project, unless it is one. A lost list returns from its copy."""
+        with _writing(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+        with self.locked():
+            if not is_project(self.folder):
+                self.write_list(self._copy_of_list() or Index())
 
-    def edit_classes(self, edit: Callable[[ClassList], ClassList]) -> None:
-        """Save what `edit` makes of the current classes.
+    def read_list(self, known: tuple[Index, bytes] | None = None) -> tuple[Index, bytes]:
+        """The list and its file's content. An earlier result that is `known` spares parsing."""
+        path = self.folder / INDEX
+        try:
+            content = read_bytes(path, MAX_STORED_BYTES)
+            if known and known[1] == content:
+                return known
+            return Index.from_bytes(content, str(path)), content
+        except DamagedFileError as error:
+            if self._copy_of_list() is None:
+                raise
+            raise DamagedListError(
+                f"The list of images of {self.folder.name} is damaged, or was changed by another "
+                "program. Restore it with “Open project…”, or with “histolens repair --restore”."
+            ) from error
 
-        >>> import histolens as hl
-        >>> project = hl.Project.create("study")
-        >>> project.edit_classes(lambda classes: classes.renamed(1, "Tumor").added("Stroma"))
-        >>> [(each.id, each.name) for each in hl.Project.open("study").classes]
-        [(1, 'Tumor'), (2, 'Stroma')]
-        """
-        with self.locked(), self._reading:
-            self.refresh()
-            if (classes := edit(self.classes)) != self.classes:
-                self._save(classes=classes)
+    def write_list(self, index: Index) -> bytes:
+        """Replace the list and its copy. Call it under the lock. Returns the file's content."""
+        write_bytes(self.folder / INDEX, content := index.to_bytes())
+        with suppress(HistoLensError, OSError):
+            self.list_versions.mkdir(parents=True, exist_ok=True)
+            write_bytes(self.list_versions / versions.LAST_SAVE, content, durable=False)
+        return content
 
-    def edit_readers(self, edit: Callable[[tuple[Reader, ...]], tuple[Reader, ...]]) -> None:
-        """Save what `edit` makes of the current readers."""
-        with self.locked(), self._reading:
-            self.refresh()
-            if (readers := edit(self.readers)) != self.readers:
-                for reader_id in (CONSENSUS, *(each.id for each in readers)):
-                    folder_of_reader(self.folder, reader_id).mkdir(parents=True, exist_ok=True)
-                self._save(readers=readers)
+    def restore_list(self) -> None:
+        """Put the copy of the last save in place of a damaged list, which becomes a version."""
+        with self.locked():
+            try:
+                self.read_list()
+            except DamagedListError:
+                path = self.folder / INDEX
+                versions.keep_file(self.list_versions, path, versions.BEFORE_RESTORING)
+                write_bytes(path, (self.list_versions / versions.LAST_SAVE).read_bytes())
 
-    def update(self, changes: Mapping[str, Mapping[str, object]]) -> None:
-        """Set fields of entries, such as `{entry.id: {"group": "patient 7"}}`."""
-        self.edit_entries(
-            lambda entries: entries.update(
-                {key: entries[key].changed(**changes[key]) for key in changes if key in entries}
-            )
-        )
-
-    def remove(self, ids: Iterable[str]) -> None:
-        """Take images off the list. Their labels stay, and return if they are added again."""
-        self.edit_entries(lambda entries: [entries.pop(key, None) for key in ids])
+    def _copy_of_list(self) -> Index | None:
+        with suppress(HistoLensError):
+            return Index.load(self.list_versions / versions.LAST_SAVE)
+        return None
 
     def places(self, entry: Entry) -> list[Path]:
         """The files that may be an entry's image."""
@@ -251,92 +136,6 @@ class ProjectFolder:
             f"{entry.name} has changed since it was added, so its labels may not fit. Use “Find "
             "moved images” to point to the original, or “Accept changed image”."
         )
-
-    def labels_path(self, image_id: str) -> Path:
-        """The file of an image's labels, which may not exist yet."""
-        return self.labels_folder / "labels" / f"{image_id}.json"
-
-    def has_labels(self, entry: Entry) -> bool:
-        """Whether there is any file of labels for an image, sound or not."""
-        return any(each.labels_path(entry.id).exists() for each in (self, *self.sources()))
-
-    def labels_hash(self, entry: Entry) -> str:
-        """Changes whenever an image's labels are saved. It is empty if they cannot be read."""
-        content = _content_of(self.labels_path(entry.id))
-        own = hashlib.sha256(content).hexdigest() if content else ""
-        return own + self.sources_hash(entry)
-
-    def sources_hash(self, entry: Entry) -> str:
-        """Changes whenever what the consensus on an image rests on does."""
-        return "".join(
-            ascii((each.reader_id, each.labels_hash(entry), EntryWork.of(each.find(entry.id))))
-            for each in self.sources()
-        )
-
-    def versions_folder(self, image_id: str) -> Path:
-        """Where earlier versions of an image's labels are."""
-        return self.labels_folder / "versions" / image_id
-
-    def annotation(self, entry: Entry) -> Annotation | None:
-        """An image's labels as they were last saved. Damaged or missing ones are an error."""
-        return self.labelled(entry)[1]
-
-    def labelled(self, entry: Entry) -> tuple[Entry, Annotation | None]:
-        """The same, after the entry that describes them.
-
-        Until an image has a second reader or an edit of its own, the consensus is simply the labels
-        of its one reader, with any proposal.
-        """
-        own, readings = self._saved_annotation(entry), self.readings(entry)
-        worked_on = [pair for pair in readings if pair[1].has_work]
-        if own is None and readings and len(worked_on) <= 1:
-            return (worked_on or readings)[0]
-        if worked_on:
-            own = own or Annotation(entry.shape, classes=self.classes)
-            start_from_agreement(own, [labels for _, labels in worked_on])
-        return entry, own
-
-    def readings(self, entry: Entry) -> list[tuple[Entry, Annotation]]:
-        """The entry and the labels of each of the `sources` that has any for an image."""
-        pairs = (each.labelled(each.find(entry.id) or entry) for each in self.sources())
-        return [(own, labels) for own, labels in pairs if labels is not None]
-
-    def _saved_annotation(self, entry: Entry) -> Annotation | None:
-        saved = self.saved_labels(entry)
-        if saved is None:
-            return None
-        if self.classes.including(saved.annotation.classes)[0] != self.classes:
-            self.refresh()
-        saved.annotation.use_classes(self.classes)
-        return saved.annotation
-
-    def saved_labels(self, entry: Entry) -> SavedLabels | None:
-        """An image's labels file, or None if no work was ever saved in one."""
-        path = self.labels_path(entry.id)
-        exists = path.exists()
-        with suppress(DamagedFileError):
-            if exists:
-                return SavedLabels.read(path)
-        good = versions.last_good_version(self.versions_folder(entry.id))
-        is_begun = entry.status != Status.NEW and not self.is_consensus
-        if not (exists or is_begun or (good and good[1].annotation.has_work)):
-            return None
-        # Reading takes no lock, so another window may just have made its first save.
-        if not exists and path.exists():
-            return self.saved_labels(entry)
-        cause = (
-            f"The labels of {self.title_of(entry)} are {'damaged' if exists else 'missing'}. "
-            + (
-                f"Their last good version is from {good[0].time.astimezone():%d %b %Y, %H:%M}."
-                if good
-                else "There is no earlier version."
-            )
-        )
-        raise LostLabelsError(f"{cause} {REPAIR_ADVICE}", cause)
-
-    def title_of(self, entry: Entry) -> str:
-        """An image's name, with that of the reader if there are several."""
-        return f"{entry.name} ({self.whose})" if self.whose else entry.name
 
     def detector(self) -> "rois.Detector | None":
         """The detector that was last trained here."""
@@ -371,67 +170,8 @@ class ProjectFolder:
             except HistoLensError:
                 return
 
-    def position(self) -> Position | None:
-        """Where the user last was, if that is known."""
-        with suppress(HistoLensError):
-            return Position.load(self.labels_folder / "position.json")
-        return None
-
-    def set_position(self, position: Position) -> None:
-        """Note where the user is. A failure to write is ignored."""
-        with suppress(HistoLensError):
-            write_bytes(self.labels_folder / "position.json", position.to_bytes(), durable=False)
-
     def _detector(self, name: str) -> "rois.Detector | None":
         return rois.Detector.load(self.folder / name) if (self.folder / name).exists() else None
-
-    def _save_entries(self, images: tuple[Entry, ...]) -> None:
-        """A later reader's work has its own file, so that readers cause no sync conflicts."""
-        if self.reader_id != FIRST_READER:
-            work = {
-                e.id: EntryWork.of(e)
-                for e in images
-                if EntryWork.of(e) != EntryWork.of(self.find(e.id))
-            }
-            if work:
-                self.labels_folder.mkdir(parents=True, exist_ok=True)
-                listed = parsed_work(self._contents[1]) or {}
-                WorkList(images=listed | work).save(self.labels_folder / WORK_LIST)
-            first = {entry.id: entry for entry in self._index.images}
-            images = tuple(EntryWork.of(first.get(entry.id)).given_to(entry) for entry in images)
-        self._save(images=images)
-
-    def _save(self, **changes: object) -> None:
-        index, content = Index.model_validate(dict(self._index) | changes), self._contents[0]
-        if index != self._index:
-            write_bytes(self.folder / INDEX, content := index.to_bytes())
-        self._adopt(index, content)
-
-    def _adopt(self, index: Index, content: bytes) -> None:
-        sources = [each.id for each in index.readers if each.in_consensus and self.is_consensus]
-        lists = [
-            _content_of(folder_of_reader(self.folder, each) / WORK_LIST)
-            for each in (self.reader_id, *sources)
-            if each != FIRST_READER
-        ]
-        if [content, *lists] == self._contents:
-            return
-        entries = index.images
-        if lists:
-            own, *others = (parsed_work(each) or {} for each in lists)
-            others += [{e.id: EntryWork.of(e) for e in entries}] if FIRST_READER in sources else []
-            entries = with_work(entries, own, others)
-        self._by_content = {e.fingerprint: e for e in entries} | {e.id: e for e in entries}
-        self.entries, self.classes, self.readers = entries, index.classes, index.readers
-        self._index, self._contents = index, [content, *lists]
-        for source in self.sources():
-            source.refresh()
-
-
-def _content_of(path: Path) -> bytes:
-    with suppress(OSError):
-        return path.read_bytes()
-    return b""
 
 
 @contextmanager

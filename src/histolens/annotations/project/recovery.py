@@ -9,6 +9,7 @@ import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import ClassVar
 
@@ -19,6 +20,7 @@ from histolens.annotations.labels.replica import Replica, includes
 from histolens.annotations.project import importing
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project_folder import ProjectFolder, is_project
+from histolens.annotations.project.project_view import ProjectView
 from histolens.annotations.project.store import LabelStore, restore_last_good
 from histolens.common.errors import HistoLensError
 from histolens.common.files import user_folder
@@ -38,7 +40,7 @@ class Origin(Stored):
 class Spare:
     """One image's labels in the user's own folder."""
 
-    kept: ProjectFolder
+    kept: ProjectView
     entry: Entry
     origin: Path | None
     """The project that they were meant for, if any."""
@@ -89,12 +91,29 @@ def recovery_folder() -> Path:
     return user_folder() / "recovered"
 
 
+def fallback_folder(origin: Path | None = None) -> ProjectFolder:
+    """For the cells and rulers of the project in `origin`, or of none, beside such labels."""
+    _move_old_fallbacks(user_folder())
+    return ProjectFolder(_folder_for(recovery_folder(), origin))
+
+
+@cache
+def _move_old_fallbacks(user: Path) -> None:
+    """Cells and rulers once had folders of their own."""
+    for old in (*user.glob("counted/*/cells"), *user.glob("measured/rulers")):
+        is_loose = old.parent.name in ("loose", "measured")
+        new = recovery_folder() if is_loose else user / "rescued" / old.parent.name
+        with suppress(OSError):
+            new.mkdir(parents=True, exist_ok=True)
+            old.rename(new / old.name)
+
+
 def spares_of(recovery: Path, origin: Path | None, content: str | None = None) -> list[Spare]:
     """What is kept for the project in `origin`, or for none. `content` picks one image."""
     folder = _folder_for(recovery, origin)
     if not is_project(folder):
         return []
-    kept = ProjectFolder.open(folder)
+    kept = ProjectView.open(folder)
     entries = kept.entries if content is None else filter(None, [kept.find(content)])
     return [Spare(kept, entry, origin) for entry in entries]
 
@@ -116,7 +135,7 @@ def spare_for(
     recovery: Path, origin: Path | None, slide: Slide, content: str, image_id: str | None = None
 ) -> Spare:
     """The place for an image's labels, which is made if need be."""
-    kept = ProjectFolder.create(_folder_for(recovery, origin))
+    kept = ProjectView.create(_folder_for(recovery, origin))
     if origin is not None and not (kept.folder / "origin.json").exists():
         Origin(project=str(origin)).save(kept.folder / "origin.json")
     image_id = image_id or content

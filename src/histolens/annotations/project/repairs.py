@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from histolens.annotations.labels import versions
 from histolens.annotations.labels.annotation import Annotation
@@ -14,12 +15,9 @@ from histolens.annotations.labels.label_files import SavedLabels
 from histolens.annotations.labels.replica import Replica, includes
 from histolens.annotations.project import recovery
 from histolens.annotations.project.entries import Entry, Index, Reader, Status, WorkList
-from histolens.annotations.project.project_folder import (
-    INDEX,
-    LostLabelsError,
-    ProjectFolder,
-    is_project,
-)
+from histolens.annotations.project.project_folder import INDEX, DamagedListError, is_project
+from histolens.annotations.project.project_view import LostLabelsError, ProjectView
+from histolens.annotations.project.side_files import FOLDERS, SETTINGS, SideFile
 from histolens.annotations.project.store import LabelStore, restore_last_good, summary_of
 from histolens.annotations.project.work_lists import (
     CONSENSUS,
@@ -28,10 +26,13 @@ from histolens.annotations.project.work_lists import (
     parsed_work,
     split_reader,
 )
+from histolens.annotations.rulers import Rulers
+from histolens.cells.stored_edits import CellEdits, CellSettings
 from histolens.common.errors import DamagedFileError, HistoLensError
 from histolens.common.wording import counted, listed
 
 _IMAGE_ID = re.compile(r"[0-9a-f]{32}")
+_START_OF_LIST = b'{"format": "HistoLens project"'
 _TYPED_VALUES = ("group", "magnification", "pixel_size_um")
 
 
@@ -49,22 +50,93 @@ class Repair:
     """For work that could be merged: keep it among the versions instead. None for damage."""
 
 
-def check_project(project: ProjectFolder, read: Collection[str] | None = None) -> list[Repair]:
+def check_project(project: ProjectView, read: Collection[str] | None = None) -> list[Repair]:
     """See `Project.check`. To be quick, it looks for damage only in the ids to `read`, if given."""
-    project.refresh()
-    ids = [*(each.id for each in project.readers), CONSENSUS] if project.readers else []
-    views = [project, *(project.as_reader(each) for each in ids if each != project.reader_id)]
+    try:
+        views = _views(project)
+    except DamagedListError:
+        text = "The project's list of images is damaged, or was changed by another program."
+        return [Repair(text, None, "Restore its last save", project.restore_list)]
     return [
         *(repair for view in views for repair in _lost_labels(view, read)),
         *(repair for view in views for repair in _damaged_work_list(view)),
         *_damaged_detector(project),
-        *_copies_of_list(project.as_reader(FIRST_READER)),
-        *(repair for view in views for repair in _copies_of_labels(view)),
-        *(repair for view in views for repair in _spares(view, with_loose=view is project)),
+        *_damaged_side_files(project, read),
+        *_unmerged(views),
     ]
 
 
-def _lost_labels(project: ProjectFolder, read: Collection[str] | None) -> Iterator[Repair]:
+def unmerged_notes(project: ProjectView) -> list[str]:
+    """A line for each conflicted copy and piece of recovered work, which results leave out."""
+    return [
+        f"{repair.text} That is left out until “histolens repair --merge”."
+        if repair.set_aside
+        else repair.text
+        for repair in _unmerged(_views(project))
+    ]
+
+
+def _views(project: ProjectView) -> list[ProjectView]:
+    """`project`, and then the same as each other reader and as the consensus."""
+    project.refresh()
+    ids = [*(each.id for each in project.readers), CONSENSUS] if project.readers else []
+    return [project, *(project.as_reader(each) for each in ids if each != project.reader_id)]
+
+
+def _unmerged(views: list[ProjectView]) -> Iterator[Repair]:
+    project = views[0]
+    yield from _copies_of_list(project.as_reader(FIRST_READER))
+    for view in views:
+        yield from _copies_of_labels(view)
+    for file, entry, title in _side_files(project):
+        for path in filter(file.is_damaged, file.conflicted_copies(cached=True)):
+            yield _damaged_copy(project, entry, title, path, file.versions_folder)
+    for view in views:
+        yield from _spares(view, with_loose=view is project)
+
+
+def _side_files(project: ProjectView) -> Iterator[tuple[SideFile[Any], Entry | None, str]]:
+    """Those that there are, each with its image and with what a user calls it."""
+    yield SideFile(project, CellSettings, SETTINGS), None, "the project's cell settings"
+    for kind in (CellEdits, Rulers):
+        names = (name for name in _names(project.folder / FOLDERS[kind]) if name.endswith(".json"))
+        for image_id in dict.fromkeys(_IMAGE_ID.findall(" ".join(names))):
+            if entry := project.find(image_id):
+                file: SideFile[Any] = SideFile(project, kind, image_id)  # type: ignore[type-var]
+                yield file, entry, f"the {kind.FORMAT} of {entry.name}"
+
+
+def _damaged_side_files(project: ProjectView, read: Collection[str] | None) -> Iterator[Repair]:
+    for file, entry, title in _side_files(project):
+        if not (read is None or entry is None or entry.id in read):
+            continue
+        text = f"{title[0].upper()}{title[1:]} are damaged."
+        try:
+            file.read_own()
+        except DamagedFileError:
+            yield Repair(f"{text} There is no good copy.", entry, "Start them again", file.restore)
+        except HistoLensError:
+            continue
+        else:
+            if file.is_damaged(file.path):
+                yield Repair(f"{text} Their copy is in use.", entry, "Restore it", file.restore)
+
+
+def _damaged_copy(
+    project: ProjectView, entry: Entry | None, title: str, path: Path, folder: Path
+) -> Repair:
+    def retire() -> None:
+        with project.locked():
+            versions.retire_file(folder, path, versions.SET_ASIDE)
+
+    text = (
+        f"A conflicted copy of {title} is damaged, so any work in it is left out: {path.name}. "
+        "The sync service may have a good one."
+    )
+    return Repair(text, entry, "Do without it", retire)
+
+
+def _lost_labels(project: ProjectView, read: Collection[str] | None) -> Iterator[Repair]:
     saved, versioned = (set(_names(project.labels_folder / n)) for n in ("labels", "versions"))
     for entry in project.entries:
         if project.labels_path(entry.id).name in saved:
@@ -82,7 +154,7 @@ def _lost_labels(project: ProjectFolder, read: Collection[str] | None) -> Iterat
             continue  # A newer file, or one out of reach, says so when it is opened.
 
 
-def _damaged_work_list(project: ProjectFolder) -> Iterator[Repair]:
+def _damaged_work_list(project: ProjectView) -> Iterator[Repair]:
     path = project.labels_folder / WORK_LIST
 
     def rebuild() -> None:
@@ -100,7 +172,7 @@ def _damaged_work_list(project: ProjectFolder) -> Iterator[Repair]:
             yield Repair(text, None, "Rebuild it from the labels", rebuild)
 
 
-def _damaged_detector(project: ProjectFolder) -> Iterator[Repair]:
+def _damaged_detector(project: ProjectView) -> Iterator[Repair]:
     def restore() -> None:
         with project.locked():
             project.set_aside_damaged_detector()
@@ -116,7 +188,7 @@ def _damaged_detector(project: ProjectFolder) -> Iterator[Repair]:
         return
 
 
-def _copies_of_labels(project: ProjectFolder) -> Iterator[Repair]:
+def _copies_of_labels(project: ProjectView) -> Iterator[Repair]:
     """Every sync service keeps the name within that of its copy, be it of a file or a folder."""
     home = project.labels_folder
     folders = [home / name for name in _names(home) if "labels" in name]
@@ -126,14 +198,17 @@ def _copies_of_labels(project: ProjectFolder) -> Iterator[Repair]:
             if not match or (folder.name == "labels" and name == f"{match[0]}.json"):
                 continue
             with suppress(HistoLensError, OSError):
-                if (entry := project.find(match[0])) and (
-                    repair := _copy(project, entry, folder / name)
-                ):
-                    yield repair
+                if entry := project.find(match[0]):
+                    yield from filter(None, [_copy(project, entry, folder / name)])
 
 
-def _copy(project: ProjectFolder, entry: Entry, path: Path) -> Repair | None:
-    saved, time = SavedLabels.read(path), versions.saved_time(path)
+def _copy(project: ProjectView, entry: Entry, path: Path) -> Repair | None:
+    folder = project.versions_folder(entry.id)
+    try:
+        saved, time = SavedLabels.read(path), versions.saved_time(path)
+    except DamagedFileError:
+        title = f"the labels of {project.title_of(entry)}"
+        return _damaged_copy(project, entry, title, path, folder)
 
     def remove(_: LabelStore) -> None:
         with suppress(FileNotFoundError):
@@ -141,10 +216,10 @@ def _copy(project: ProjectFolder, entry: Entry, path: Path) -> Repair | None:
                 path.unlink()
 
     source = "in a conflicted copy, made by a sync service"
-    return _offer(project, entry, saved, time, source, remove, project.versions_folder(entry.id))
+    return _offer(project, entry, saved, time, source, remove, folder)
 
 
-def _spares(project: ProjectFolder, *, with_loose: bool) -> Iterator[Repair]:
+def _spares(project: ProjectView, *, with_loose: bool) -> Iterator[Repair]:
     for spare in recovery.all_spares():
         entry = project.find(spare.entry.id) or project.find(spare.entry.fingerprint)
         origin = spare.origin
@@ -174,7 +249,7 @@ def _spares(project: ProjectFolder, *, with_loose: bool) -> Iterator[Repair]:
 
 
 def _offer(
-    project: ProjectFolder,
+    project: ProjectView,
     entry: Entry,
     other: SavedLabels,
     time: datetime,
@@ -215,15 +290,22 @@ def _offer(
     return Repair(text, entry, "Merge them in", accept, set_aside)
 
 
-def _copies_of_list(project: ProjectFolder) -> Iterator[Repair]:
+def _copies_of_list(project: ProjectView) -> Iterator[Repair]:
     for name in _names(project.folder):
         if name != INDEX and "project" in name and name.endswith(".json"):
-            with suppress(HistoLensError):
+            with suppress(HistoLensError, OSError):
                 yield from _copy_of_list(project, project.folder / name)
 
 
-def _copy_of_list(project: ProjectFolder, path: Path) -> Iterator[Repair]:
-    copy = Index.load(path)
+def _copy_of_list(project: ProjectView, path: Path) -> Iterator[Repair]:
+    folder = project.list_versions
+    try:
+        copy = Index.load(path)
+    except DamagedFileError:
+        # A file of the user's own may have such a name too.
+        if _START_OF_LIST.startswith(path.read_bytes()[: len(_START_OF_LIST)].rstrip(b"\0")):
+            yield _damaged_copy(project, None, "the project's list", path, folder)
+        return
     images = copy.images
 
     def changes(entry: Entry) -> dict[str, object]:
@@ -240,19 +322,14 @@ def _copy_of_list(project: ProjectFolder, path: Path) -> Iterator[Repair]:
     def new_readers() -> list[Reader]:
         return [r for r in copy.readers if r.id not in (each.id for each in project.readers)]
 
-    def keep(file: Path, kind: str) -> None:
-        folder = project.folder / "versions" / "list"
-        versions.keep_version(folder, file.read_bytes(), kind, versions.saved_time(file))
-
     def close(kind: str) -> None:
         with project.locked():
-            keep(path, kind)
             if kind == versions.MERGED_IN:
-                keep(project.folder / INDEX, versions.BEFORE_MERGING)
+                versions.keep_file(folder, project.folder / INDEX, versions.BEFORE_MERGING)
                 project.edit_entries(merge)
                 project.edit_classes(lambda classes: classes.including(copy.classes)[0])
                 project.edit_readers(lambda readers: (*readers, *new_readers()))
-            path.unlink()
+            versions.retire_file(folder, path, kind)
 
     new = [entry.name for entry in images if not project.find(entry.id)]
     changed = [entry.name for entry in images if project.find(entry.id) and changes(entry)]

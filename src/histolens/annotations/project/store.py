@@ -14,7 +14,7 @@ from histolens.annotations.labels.label_files import Lineage, SavedLabels
 from histolens.annotations.labels.replica import Replica, includes
 from histolens.annotations.labels.snapshot import Snapshot, differ_in_work
 from histolens.annotations.project.entries import Entry, Status
-from histolens.annotations.project.project_folder import LostLabelsError, ProjectFolder
+from histolens.annotations.project.project_view import LostLabelsError, ProjectView
 from histolens.common.errors import DamagedFileError, HistoLensError
 from histolens.common.files import write_bytes
 from histolens.common.progress import Progress, no_progress
@@ -27,7 +27,7 @@ class LabelStore:
     """The labels file of one image. It is never overwritten before its content is merged."""
 
     def __init__(
-        self, project: ProjectFolder, entry: Entry, replica: Replica, *, is_spare: bool = False
+        self, project: ProjectView, entry: Entry, replica: Replica, *, is_spare: bool = False
     ) -> None:
         """A spare copy keeps its own classes. Any other shares those of `project`."""
         self._is_spare = is_spare
@@ -116,8 +116,7 @@ class LabelStore:
     def keep(self, kind: str) -> None:
         """Make the file a version."""
         if self.path.exists():
-            saved = versions.saved_time(self.path)
-            versions.keep_version(self.versions_folder, self.path.read_bytes(), kind, saved)
+            versions.keep_file(self.versions_folder, self.path, kind)
         self._version_due = time.monotonic() + SECONDS_BETWEEN_VERSIONS
 
     def _follow_classes(self) -> None:
@@ -162,7 +161,7 @@ class LabelStore:
             self.keep(versions.GROUND_TRUTH)
 
 
-def restore_last_good(project: ProjectFolder, entry: Entry) -> None:
+def restore_last_good(project: ProjectView, entry: Entry) -> None:
     """If an image's labels are lost, put their last good version in their place, or none."""
     with project.locked():
         project.refresh()
@@ -180,9 +179,7 @@ def restore_last_good(project: ProjectFolder, entry: Entry) -> None:
         project.update({entry.id: summary_of(labels)})
 
 
-def settle_everywhere(
-    project: ProjectFolder, class_id: int, progress: Progress = no_progress
-) -> int:
+def settle_everywhere(project: ProjectView, class_id: int, progress: Progress = no_progress) -> int:
     """State that every finished area shows all there is of a class. Returns how many changed."""
     project.refresh()
     entries, count = [entry for entry in project.entries if entry.status != Status.NEW], 0

@@ -11,6 +11,7 @@ from histolens.annotations.labels.consensus import Opinion
 from histolens.annotations.labels.snapshot import Snapshot
 from histolens.annotations.labels.states import TAUGHT
 from histolens.annotations.labels.tiles import Key, tile_parts
+from histolens.annotations.readers.cached_tissue import TissueMask
 from histolens.slides import Window
 
 
@@ -32,8 +33,12 @@ class Concordance:
         return cls(np.zeros((classes + 1, classes + 1)), np.zeros((classes, 2, 2)))
 
     @classmethod
-    def of(cls, first: Annotation, second: Annotation) -> "Concordance":
+    def of(
+        cls, first: Annotation, second: Annotation, tissue: TissueMask | None = None
+    ) -> "Concordance":
         """Compare two annotations with the same classes, on the finer of their grids.
+
+        Only any `tissue` that is given counts: agreeing about glass would raise both figures.
 
         >>> first, second = np.zeros((2, 10, 10), bool)
         >>> first[:4], second[:6] = True, True
@@ -44,14 +49,15 @@ class Concordance:
         total = cls.empty(len(first.classes))
         for window in _read_by_both(first, second):
             opinions = Opinion.of(first, window), Opinion.of(second, window)
-            total += cls._of_opinions(*opinions, len(first.classes), window.downsample**2)
+            compared = opinions[0].meets(opinions[1]) & (tissue.within(window) if tissue else True)
+            total += cls._of_opinions(*opinions, compared, len(first.classes), window.downsample**2)
         return total
 
     @classmethod
     def _of_opinions(
-        cls, first: Opinion, second: Opinion, count: int, cell: float
+        cls, first: Opinion, second: Opinion, compared: np.ndarray, count: int, cell: float
     ) -> "Concordance":
-        pairs = (first.labels * np.uint16(count + 1) + second.labels)[first.meets(second)]
+        pairs = (first.labels * np.uint16(count + 1) + second.labels)[compared]
         confusion = np.bincount(pairs, minlength=(count + 1) ** 2).reshape(count + 1, -1) * cell
         both = np.diag(confusion)
         only_first, only_second = confusion.sum(axis=1) - both, confusion.sum(axis=0) - both

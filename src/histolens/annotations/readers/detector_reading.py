@@ -10,7 +10,7 @@ from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.label_files import encode, load_labels
 from histolens.annotations.labels.snapshot import Area
 from histolens.annotations.project.entries import Entry
-from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.project.project_view import ProjectView
 from histolens.annotations.study.proposing import blank_labels
 from histolens.common.errors import HistoLensError
 from histolens.common.files import user_folder, write_bytes
@@ -19,7 +19,7 @@ from histolens.slides import Window
 
 
 def detector_reading(
-    project: ProjectFolder,
+    project: ProjectView,
     entry: Entry,
     detector: "rois.Detector",
     areas: Iterable[Window],

@@ -14,7 +14,7 @@ from histolens.annotations.labels.runs import ROW, Runs
 from histolens.annotations.labels.states import State
 from histolens.annotations.labels.tiles import SIDE, kinds_in
 from histolens.annotations.project.entries import Entry
-from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.project.project_view import ProjectView
 from histolens.slides.geometry import Window, cells_under
 
 
@@ -37,10 +37,10 @@ class Dispute(NamedTuple):
 
 def disputed_cells(consensus: Annotation) -> Runs:
     """All that is still to be settled, on the annotation's own grid."""
-    return Runs.of_tiles(_disputed_tiles(consensus))
+    return Runs.of_tiles(disputed_tiles(consensus))
 
 
-def readings_by_name(project: ProjectFolder, entry: Entry) -> dict[str, Annotation]:
+def readings_by_name(project: ProjectView, entry: Entry) -> dict[str, Annotation]:
     """The labels of the readers that the consensus on an image rests on."""
     found = (
         (each.whose, each.annotation(each.find(entry.id) or entry))
@@ -58,7 +58,7 @@ class Disputes:
         self.readings = readings
         theirs = [consensus.showing(consensus.translated(each)) for each in readings.values()]
         parts = defaultdict(list)
-        for window, disputed in _disputed_tiles(consensus):
+        for window, disputed in disputed_tiles(consensus):
             opinions = [Opinion.of(each, window) for each in theirs]
             said = np.array([(each.labels + np.uint8(1)) * each.known for each in opinions])
             said = said.reshape(len(theirs), *window.shape)
@@ -122,7 +122,8 @@ def settle_as(
     return changed
 
 
-def _disputed_tiles(consensus: Annotation) -> Iterator[tuple[Window, np.ndarray]]:
+def disputed_tiles(consensus: Annotation) -> Iterator[tuple[Window, np.ndarray]]:
+    """Each tile that has disputed cells, and their boolean mask."""
     snapshot = consensus.snapshot
     for window in map(snapshot.window_of, snapshot.keys_with({State.DISPUTED})):
         yield window, snapshot.states(window) == State.DISPUTED

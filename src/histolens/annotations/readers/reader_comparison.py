@@ -8,18 +8,20 @@ from typing import Any, NamedTuple
 
 from histolens import rois
 from histolens.annotations.labels.annotation import Annotation
-from histolens.annotations.labels.classes import ClassList, folded
+from histolens.annotations.labels.classes import ClassList, folded, name_of_total
 from histolens.annotations.labels.stamps import login_name
 from histolens.annotations.project.entries import Entry
-from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.project.project_view import ProjectView
+from histolens.annotations.readers.cached_tissue import cached_tissue
 from histolens.annotations.readers.concordance import Concordance
 from histolens.annotations.readers.detector_reading import detector_reading
-from histolens.annotations.readers.disputes import disputed_cells
+from histolens.annotations.readers.disputes import disputed_tiles
 from histolens.annotations.readers.roster import DETECTOR, reader_called
+from histolens.annotations.study.each_image import for_each_image
 from histolens.annotations.study.proposing import check_reads_classes
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
-from histolens.common.progress import Progress, no_progress, stage
+from histolens.common.progress import Progress, no_progress
 from histolens.common.tables import write_csv
 
 ALL_IMAGES, ALL_CLASSES = "All images", "All classes"
@@ -43,7 +45,7 @@ class ComparedImage(NamedTuple):
     entry: Entry
     concordance: Concordance
     disputed_px: int
-    """What the consensus has yet to settle there."""
+    """The tissue that the consensus has yet to settle there."""
 
 
 @dataclass(frozen=True)
@@ -63,15 +65,15 @@ class ReaderComparison:
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
         """For all images and then for each, a row for all classes and one for each class."""
+        every_image = name_of_total(ALL_IMAGES, (each.entry.name for each in self.images))
+        names = (name_of_total(ALL_CLASSES, self.classes.names), *self.classes.names)
         parts: list[tuple[str, str | None, Concordance, int]]
-        parts = [(ALL_IMAGES, None, self.pooled, sum(each.disputed_px for each in self.images))]
+        parts = [(every_image, None, self.pooled, sum(each.disputed_px for each in self.images))]
         parts += [(entry.name, entry.group, found, left) for entry, found, left in self.images]
         return [
             dict(zip(COLUMNS, (image, patient, name, *self.names, *figures, left), strict=True))
             for image, patient, found, left in parts
-            for name, figures in zip(
-                (ALL_CLASSES, *self.classes.names), _figures(found), strict=True
-            )
+            for name, figures in zip(names, _figures(found), strict=True)
         ]
 
     def write_csv(self, path: PathLike) -> None:
@@ -84,7 +86,7 @@ class ReaderPair:
 
     def __init__(
         self,
-        project: ProjectFolder,
+        project: ProjectView,
         first: str,
         second: str,
         detector: "rois.Detector | None" = None,
@@ -133,24 +135,19 @@ class ReaderPair:
         self, progress: Progress = no_progress, cache: MutableMapping[object, Any] | None = None
     ) -> ReaderComparison:
         """See `compare_readers`. Images that are in `cache` unchanged are not read again."""
-        entries, images, notes = self.project.entries, [], []
-        cache, consensus = {} if cache is None else cache, self.project.consensus()
-        for done, entry in enumerate(entries):
-            message = f"Comparing: image {done + 1:,} of {len(entries):,}"
-            progress(done / len(entries), message)
-            part = stage(progress, done / len(entries), (done + 1) / len(entries))
-            try:
-                if (key := self.key(entry)) not in cache:
-                    both = self.labels(entry, part)
-                    cache[key] = Concordance.of(*both) if both else Concordance.empty(0)
-                if cache[key].pixels:
-                    if (
-                        state := (entry.id, self.classes, consensus.labels_hash(entry))
-                    ) not in cache:
-                        cache[state] = _disputed_px(consensus, entry)
-                    images.append(ComparedImage(entry, cache[key], cache[state]))
-            except HistoLensError as error:
-                notes.append(str(error))
+        known, consensus, images = {} if cache is None else cache, self.project.consensus(), []
+
+        def compare(entry: Entry, progress: Progress) -> None:
+            if (key := self.key(entry)) not in known:
+                both = self.labels(entry, progress)
+                known[key] = both and Concordance.of(*both, cached_tissue(self.project, entry))
+            if known[key] and known[key].pixels:
+                state = entry.id, entry.pixel_size_um, self.classes, consensus.labels_hash(entry)
+                if state not in known:
+                    known[state] = _disputed_px(consensus, entry)
+                images.append(ComparedImage(entry, known[key], known[state]))
+
+        notes = for_each_image(self.project.entries, compare, "Comparing", progress)
         images.sort(key=lambda each: -each.concordance.differing)
         notes += [_SEEN_IN_TRAINING] if self.detector and self.detector.is_trained else []
         if self.detector is None and consensus in self._views:
@@ -159,13 +156,13 @@ class ReaderPair:
 
 
 def compare_readers(
-    project: ProjectFolder,
+    project: ProjectView,
     first: str,
     second: str,
     detector: "rois.Detector | None" = None,
     progress: Progress = no_progress,
 ) -> ReaderComparison:
-    """Dice and Cohen's kappa for each class and image, over the pixels that both readers have read.
+    """Dice and Cohen's kappa for each class and image, over the tissue that both readers have read.
 
     `first` and `second` are names of readers, or "Consensus" or "Detector". That is `detector`, by
     default the project's or else the built-in one. The project is not written to.
@@ -189,9 +186,13 @@ def compare_readers(
     return ReaderPair(project, first, second, detector).compare(progress)
 
 
-def _disputed_px(consensus: ProjectFolder, entry: Entry) -> int:
+def _disputed_px(consensus: ProjectView, entry: Entry) -> int:
     labels = consensus.annotation(consensus.find(entry.id) or entry)
-    return round(disputed_cells(labels).area * labels.downsample**2) if labels else 0
+    if not (labels and labels.has_disputes):
+        return 0
+    tissue = cached_tissue(consensus, entry)
+    cells = sum(int((mask & tissue.within(tile)).sum()) for tile, mask in disputed_tiles(labels))
+    return round(cells * labels.downsample**2)
 
 
 def _figures(found: Concordance) -> Iterator[list[float | None]]:

@@ -15,7 +15,7 @@ from histolens.annotations.labels.classes import folded
 from histolens.annotations.labels.replica import Replica
 from histolens.annotations.labels.snapshot import Area
 from histolens.annotations.project.entries import Entry
-from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.project.project_view import ProjectView
 from histolens.annotations.project.store import LabelStore, summary_of
 from histolens.annotations.study.proposing import blank_labels
 from histolens.common.errors import HistoLensError
@@ -28,7 +28,7 @@ _NUMBERED = re.compile(label_class(0).replace("0", r"\d+"))
 
 
 def import_reading(
-    project: ProjectFolder, folder: PathLike, progress: Progress = no_progress
+    project: ProjectView, folder: PathLike, progress: Progress = no_progress
 ) -> list[str]:
     """Give the project's `reader` the masks, GeoJSON or XML files in `folder`. Returns notes.
 
@@ -64,7 +64,7 @@ def _stem(name: str) -> str:
     return folded(re.sub(r"(\.[A-Za-z][A-Za-z0-9]{1,6}){1,3}$", "", Path(name).name))
 
 
-def _matched(project: ProjectFolder, folder: Path, notes: list[str]) -> dict[Entry, Path]:
+def _matched(project: ProjectView, folder: Path, notes: list[str]) -> dict[Entry, Path]:
     if not folder.is_dir():
         raise HistoLensError(f"{folder} is not a folder.")
     by_stem, found, strays = defaultdict(list), defaultdict(list), []
@@ -91,7 +91,7 @@ def _matched(project: ProjectFolder, folder: Path, notes: list[str]) -> dict[Ent
 
 
 def _classes_of(
-    project: ProjectFolder, files: Iterable[Outlines]
+    project: ProjectView, files: Iterable[Outlines]
 ) -> tuple[int | None, frozenset[int]]:
     """The one class that all regions get, if any, and the ids of those that were looked for."""
     colours = {name: each.colours[name] for each in files for name in each.roi_classes}
@@ -108,7 +108,7 @@ def _classes_of(
 
 
 def _store(
-    project: ProjectFolder,
+    project: ProjectView,
     entry: Entry,
     outlines: Outlines,
     source: str,

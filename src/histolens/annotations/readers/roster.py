@@ -6,7 +6,7 @@ from typing import TypeVar
 from histolens.annotations.labels.classes import MAX_NAME_LENGTH, folded, plain_name
 from histolens.annotations.labels.stamps import login_name
 from histolens.annotations.project.entries import Reader
-from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.project.project_view import ProjectView
 from histolens.annotations.project.work_lists import CONSENSUS, FIRST_READER
 from histolens.common.errors import HistoLensError
 from histolens.common.wording import listed
@@ -14,7 +14,7 @@ from histolens.common.wording import listed
 MAX_READERS = 20
 DETECTOR = "detector"
 
-AnyProject = TypeVar("AnyProject", bound=ProjectFolder)
+AnyProject = TypeVar("AnyProject", bound=ProjectView)
 
 
 def add_reader(project: AnyProject, name: str, first_reader: str = "") -> AnyProject:
@@ -42,7 +42,7 @@ def add_reader(project: AnyProject, name: str, first_reader: str = "") -> AnyPro
     return project.as_reader(reader_id)
 
 
-def change_reader(project: ProjectFolder, reader_id: str, **values: str | bool) -> None:
+def change_reader(project: ProjectView, reader_id: str, **values: str | bool) -> None:
     """Set a reader's `name`, `is_blind` or `in_consensus`. Their labels stay as they are."""
 
     def changed(readers: tuple[Reader, ...]) -> tuple[Reader, ...]:

@@ -12,9 +12,10 @@ from histolens.annotations.labels.replica import Replica
 from histolens.annotations.labels.states import TAUGHT
 from histolens.annotations.labels.tiles import tile_parts
 from histolens.annotations.project.entries import Entry, ProposalRecord
-from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.project.project_view import ProjectView
 from histolens.annotations.project.store import LabelStore
 from histolens.annotations.study.basis import Basis, basis_of, is_from_pen, label_downsample
+from histolens.annotations.study.each_image import for_each_image
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.wording import counted
@@ -25,7 +26,7 @@ TRAIN_FIRST = "The built-in detector cannot tell classes apart. Train a detector
 
 
 def detect_on_all(
-    project: ProjectFolder,
+    project: ProjectView,
     detector: "rois.Detector | None" = None,
     progress: Progress = no_progress,
     on_stored: Callable[[Entry], object] | None = None,
@@ -47,29 +48,22 @@ def detect_on_all(
     project.refresh()
     detector = detector or project.detector() or rois.Detector.builtin()
     check_reads_classes(project, detector)
-    entries, stored, failures = project.entries, 0, []
-    for done, listed in enumerate(entries):
+    stored = []
 
-        def report(fraction: float, _: str, done: int = done) -> None:
-            message = f"Detecting: image {done + 1:,} of {len(entries):,}"
-            progress((done + fraction) / len(entries), message)
+    def detect(listed: Entry, progress: Progress) -> None:
+        entry = project.find(listed.id)
+        if entry and _store_proposal(project, entry, detector, progress):
+            stored.append(entry)
+            if on_stored is not None:
+                on_stored(entry)
 
-        report(0, "")
-        if (entry := project.find(listed.id)) is None:
-            continue
-        try:
-            if _store_proposal(project, entry, detector, report):
-                stored += 1
-                if on_stored is not None:
-                    on_stored(entry)
-        except HistoLensError as error:
-            failures.append(str(error))
+    failures = for_each_image(project.entries, detect, "Detecting", progress)
     if stored or failures:
-        return [f"Stored proposals for {counted(stored, 'image')}.", *failures]
+        return [f"Stored proposals for {counted(len(stored), 'image')}.", *failures]
     return ["Every unfinished image already has its proposal."]
 
 
-def check_reads_classes(project: ProjectFolder, detector: "rois.Detector") -> None:
+def check_reads_classes(project: ProjectView, detector: "rois.Detector") -> None:
     """Refuse a detector whose one class would stand for an arbitrary one of several."""
     if len(project.classes) > 1 and not detector.is_trained:
         raise HistoLensError(TRAIN_FIRST)
@@ -83,7 +77,7 @@ def needs_proposal(entry: Entry, labels: Annotation | None, detector: "rois.Dete
 
 
 def _store_proposal(
-    project: ProjectFolder, entry: Entry, detector: "rois.Detector", progress: Progress
+    project: ProjectView, entry: Entry, detector: "rois.Detector", progress: Progress
 ) -> bool:
     saved = project.annotation(entry)
     if not needs_proposal(entry, saved, detector):

@@ -9,7 +9,7 @@ import numpy as np
 from histolens.annotations.measure.image_results import ImageResult
 from histolens.annotations.measure.results import Results, Row
 from histolens.annotations.project.entries import Entry
-from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.project.project_view import ProjectView
 from histolens.batch.reports.methods import study_methods
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike, write_bytes
@@ -25,7 +25,7 @@ _TINT = 0.35
 
 
 def write_results(
-    project: ProjectFolder, results: Results, out: PathLike, progress: Progress = no_progress
+    project: ProjectView, results: Results, out: PathLike, progress: Progress = no_progress
 ) -> Path:
     """Write images.csv, patients.csv, results.xlsx and results.html in `out`. Returns the page.
 
@@ -56,13 +56,13 @@ def write_results(
     return page_path
 
 
-def _detector(project: ProjectFolder) -> Detector | None:
+def _detector(project: ProjectView) -> Detector | None:
     with suppress(HistoLensError):
         return project.detector()
     return None
 
 
-def _page(project: ProjectFolder, results: Results, methods: list[str], progress: Progress) -> str:
+def _page(project: ProjectView, results: Results, methods: list[str], progress: Progress) -> str:
     colours = np.zeros((256, 3), np.uint8)
     for kind in results.classes:
         colours[kind.id] = list(bytes.fromhex(kind.colour[1:7]))
@@ -92,7 +92,7 @@ def _grouped(rows: list[Row], count: int) -> list[list[Row]]:
     return [rows[start : start + count] for start in range(0, len(rows), count)]
 
 
-def _overlay(project: ProjectFolder, entry: Entry, result: ImageResult, colours: np.ndarray) -> str:
+def _overlay(project: ProjectView, entry: Entry, result: ImageResult, colours: np.ndarray) -> str:
     """The image with its classes tinted and outlined, and pale where it is not counted."""
     if not result.overview:
         return ""

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from histolens.annotations import Project
     from histolens.annotations.counts.cell_work import CellWork
     from histolens.cells import Cells
-    from histolens.cells.cell_edits import CellEdit
+    from histolens.cells.stored_edits import CellEdit
     from histolens.slides import Slide
 
 _SLIDER_REST_MS = 400

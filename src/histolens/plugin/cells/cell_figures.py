@@ -62,18 +62,19 @@ class CellFigures(QWidget):
 
         def job(_: Progress) -> tuple[Cells, CellClasses, dict[str, CellScore], str]:
             from histolens.annotations.counts.cell_classes import ALL_TISSUE, CellClasses
+            from histolens.annotations.labels.classes import name_of_total
 
             known, classes = self._sorted
             if classes is None or known[0] != key:
                 classes = CellClasses.of(cells, labels)
                 self._sorted = (key, labels), classes
             scores, share = classes.scores(cells), cells.counted_share()
-            kinds = [each for each in (*labels.classes, ALL_TISSUE) if each.id in scores]
-            named = {each.name: scores[each.id] for each in kinds}
-            notes = list(cells.notes)
+            named = {each.name: scores[each.id] for each in labels.classes if each.id in scores}
+            notes, total = list(cells.notes), ALL_TISSUE.name
             if share < 0.99:
-                named["All counted"] = named.pop(ALL_TISSUE.name)
+                total = "All counted"
                 notes.append(f"Counted in {100 * share:.2g}% of the tissue.")
+            named[name_of_total(total, named)] = scores[ALL_TISSUE.id]
             return cells, classes, named, " ".join(notes)
 
         self._runner.submit(job, self._show, interrupt=False)

@@ -9,6 +9,7 @@ from napari.components import ViewerModel
 from qtpy.QtWidgets import QLabel
 
 import histolens.annotations
+from histolens.annotations.labels.classes import name_of_total
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
 from histolens.common.wording import listed
@@ -118,7 +119,7 @@ class CellsWidget(Dock):
         if annotation is None:
             return
         labels, name = annotation.copy(), self.region.currentText()
-        view = self.session.visible_window() if name == VIEW and not ids else None
+        view = self.session.visible_window() if name.startswith(VIEW) and not ids else None
 
         def choices(slide: Slide) -> dict[str, Any]:
             from histolens.annotations.counts.cell_classes import area_of_classes
@@ -200,9 +201,11 @@ class CellsWidget(Dock):
         if annotation is None and box.count():
             return
         classes = list(annotation.classes) if annotation is not None else []
-        regions: list[tuple[str, tuple[int, ...] | None]] = [(ALL, None), (VIEW, None)]
+        names = [each.name for each in classes]
+        whole, view, every = (name_of_total(each, names) for each in (ALL, VIEW, ANY_CLASS))
+        regions: list[tuple[str, tuple[int, ...] | None]] = [(whole, None), (view, None)]
         regions += [(each.name, (each.id,)) for each in classes]
-        regions += [(ANY_CLASS, tuple(each.id for each in classes))] * (len(classes) > 1)
+        regions += [(every, tuple(each.id for each in classes))] * (len(classes) > 1)
         if regions != [(box.itemText(at), box.itemData(at)) for at in range(box.count())]:
             chosen, chosen_ids = box.currentText(), box.currentData()
             box.clear()

@@ -74,7 +74,7 @@ class CanvasOverlay(QWidget):
         self, painter: QPainter, transform: QTransform, lines: Iterable[tuple[Point, Point]]
     ) -> None:
         for start, end in lines:
-            from histolens.annotations.measure.rulers import Ruler
+            from histolens.annotations.rulers import Ruler
 
             line = transform.map(QLineF(*start[::-1], *end[::-1]))
             if (middle := self._middle_of_what_is_seen(line)) is None:

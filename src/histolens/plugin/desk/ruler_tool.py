@@ -16,7 +16,7 @@ from histolens.plugin.session import Session
 from histolens.slides import Slide
 
 if TYPE_CHECKING:
-    from histolens.annotations.measure.rulers import Ruler, Rulers
+    from histolens.annotations.rulers import Ruler, Rulers
 
 Point = tuple[float, float]
 
@@ -140,7 +140,7 @@ class RulerTool(QObject):
         self._show_draft((start, point))
 
     def _finish(self) -> None:
-        from histolens.annotations.measure.rulers import Ruler, Rulers
+        from histolens.annotations.rulers import Ruler, Rulers
 
         draft, moved, rulers = self.draft, self._moved, self._rulers or Rulers()
         self._show_draft(None)
@@ -197,21 +197,22 @@ class RulerTool(QObject):
         content = self._content
 
         def write(_: object) -> tuple[Rulers, str]:
-            from histolens.annotations.measure import rulers
+            from histolens.annotations.measure import ruler_files
             from histolens.annotations.project.importing import identify
+            from histolens.annotations.rulers import Rulers
 
-            if not ((mine and mine != rulers.Rulers()) or rulers.any_rulers_saved(project)):
-                return rulers.Rulers(), ""
+            if not ((mine and mine != Rulers()) or ruler_files.any_rulers_saved(project)):
+                return Rulers(), ""
             content[:] = content or [identify(slide)]
             try:
-                return rulers.sync_rulers(mine or rulers.Rulers(), content[0], project), ""
-            except rulers.RulersNotInProjectError as error:
+                return ruler_files.sync_rulers(mine or Rulers(), content[0], project), ""
+            except ruler_files.RulersNotInProjectError as error:
                 return error.rulers, str(error)
 
         def take(result: tuple[Rulers, str]) -> None:
             saved, problem = result
             if self._slide is slide:
-                self._rulers = saved.merged(self._rulers or saved)
+                self._rulers = saved.joined(self._rulers or saved)
                 self.changed.emit()
             if problem:
                 self._session.report(problem)

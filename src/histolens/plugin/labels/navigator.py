@@ -5,11 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from qtpy.QtCore import QObject, QTimer, Signal
-from qtpy.QtWidgets import QApplication, QInputDialog
+from qtpy.QtWidgets import QApplication, QInputDialog, QMessageBox
 
 from histolens import rois
 from histolens.annotations import Project, is_project
 from histolens.annotations.project.entries import Entry, Position, Status
+from histolens.annotations.project.project_folder import DamagedListError
 from histolens.annotations.project.work_lists import CONSENSUS, FIRST_READER
 from histolens.annotations.study.listing import Listing
 from histolens.common.errors import HistoLensError
@@ -89,11 +90,20 @@ class Navigator(QObject):
     ) -> None:
         """Open or create a project in the background, and go to `image` or the last position."""
 
-        def read(_: Progress) -> tuple[Project, Position | None]:
-            project = opener(folder)
+        def read(_: Progress) -> tuple[Project, Position | None] | None:
+            try:
+                project = opener(folder)
+            except DamagedListError:
+                if leave_image:
+                    raise
+                return None
             return project, Position(image=image) if image else project.position()
 
-        def resume(result: tuple[Project, Position | None]) -> None:
+        def resume(result: tuple[Project, Position | None] | None) -> None:
+            if result is None:
+                if _ask_to_restore(folder):
+                    self.open_project(folder, _restored, image=image)
+                return
             (project, position), session = result, self._session
             if leave_image and self.project is not None:
                 return
@@ -251,6 +261,20 @@ class Navigator(QObject):
     def _on_camera_moved(self) -> None:
         if self.project is not None:
             self._camera_rest.start()
+
+
+def _ask_to_restore(folder: Path) -> bool:
+    question = (
+        "This project's list of images is damaged, or was changed by another program. Restore the "
+        "list as HistoLens last saved it? The labels stay as they are."
+    )
+    answer = QMessageBox.question(QApplication.activeWindow(), folder.name, question)
+    return answer == QMessageBox.StandardButton.Yes
+
+
+def _restored(folder: Path) -> Project:
+    Project(folder).restore_list()
+    return Project.open(folder)
 
 
 def _ask_who_reads(project: Project) -> Project | None:

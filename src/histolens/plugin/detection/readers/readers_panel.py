@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QCheckBox, QLabel, QWidget
 
 from histolens import rois
 from histolens.annotations import Annotation, Project
-from histolens.annotations.project.project_folder import MAX_IMAGES
+from histolens.annotations.project.project_view import MAX_IMAGES
 from histolens.common.progress import Progress
 from histolens.common.wording import counted
 from histolens.plugin.controls.basic import button, column, combo_box, row, stack, text_label
@@ -189,7 +189,7 @@ class ReadersPanel(QWidget):
             Line(
                 entry.id,
                 (entry.name, 100 * found.differing, _percent(left, found), *_by_class(found)),
-                f"{entry.name}: {found.pixels:,} pixels were read by both.",
+                f"{entry.name}: {found.pixels:,} pixels of tissue were read by both.",
             )
             for entry, found, left in comparison.images
         ]
@@ -271,7 +271,7 @@ def _summary(comparison: ReaderComparison) -> str:
     figures = ["–" if value is None else f"{value:.2f}" for value in _by_class(pooled)]
     return "\n".join(
         [
-            f"{count}: {pooled.differing:.1%} of the area differs.",
+            f"{count}: {pooled.differing:.1%} of the tissue differs.",
             *(
                 f"{name}: Dice\u00a0{dice}, kappa\u00a0{kappa}"
                 for name, dice, kappa in zip(

@@ -4,11 +4,12 @@ from collections import Counter
 from pathlib import Path, PurePosixPath
 
 from histolens.annotations.exchange import write_annotations
-from histolens.annotations.project.entries import Status
+from histolens.annotations.project.entries import Entry, Status
 from histolens.annotations.project.project import Project
+from histolens.annotations.study.each_image import for_each_image
 from histolens.common.errors import HistoLensError
 from histolens.common.files import new_folder, safe_name
-from histolens.common.progress import Progress, no_progress, stage
+from histolens.common.progress import Progress, no_progress
 from histolens.common.wording import counted, listed
 
 
@@ -32,23 +33,24 @@ def export_project(project: Project, parent: Path, progress: Progress = no_progr
     if not entries:
         raise HistoLensError("No image of this project has labels yet.")
     folder = new_folder(parent, f"{project.folder.name} ROIs")
-    stems = [safe_name(str(PurePosixPath(entry.name).with_suffix(""))) for entry in entries]
-    uses = Counter(stem.casefold() for stem in stems)
-    unfinished, unsettled, disputed, failures = [], [], [], []
-    for done, (entry, stem) in enumerate(zip(entries, stems, strict=True)):
-        progress(done / len(entries), f"Exporting {entry.name}…")
+    stems = {e.id: safe_name(str(PurePosixPath(e.name).with_suffix(""))) for e in entries}
+    uses = Counter(stem.casefold() for stem in stems.values())
+    unfinished, unsettled, disputed = [], [], []
+
+    def export(entry: Entry, progress: Progress) -> None:
+        stem = stems[entry.id]
         name = stem if uses[stem.casefold()] == 1 else f"{safe_name(entry.name)} {entry.id[:8]}"
-        part = stage(progress, done / len(entries), (done + 1) / len(entries))
-        try:
-            labels = project.annotation(entry)
-            assert labels is not None
-            write_annotations(folder / f"{name}.geojson", labels, progress=part)
-        except HistoLensError as error:
-            failures.append(f"{entry.name} was left out. {error}")
-        else:
-            unfinished += [] if labels.is_finished else [entry.name]
-            unsettled += [entry.name] if labels.unknown_classes() else []
-            disputed += [entry.name] if labels.has_disputes else []
+        labels = project.annotation(entry)
+        assert labels is not None
+        write_annotations(folder / f"{name}.geojson", labels, progress=progress)
+        if not labels.is_finished:
+            unfinished.append(entry.name)
+        if labels.unknown_classes():
+            unsettled.append(entry.name)
+        if labels.has_disputes:
+            disputed.append(entry.name)
+
+    failures = for_each_image(entries, export, "Exporting", progress)
     saved = counted(len(entries) - len(failures), "image")
     notes = [f"Saved the ROIs of {saved} in the folder “{folder.name}”."]
     if unfinished:
@@ -59,4 +61,4 @@ def export_project(project: Project, parent: Path, progress: Progress = no_progr
         )
     if disputed:
         notes.append(f"What the readers dispute is left out of: {listed(disputed)}.")
-    return notes + failures
+    return notes + [f"Left out: {failure}" for failure in failures]

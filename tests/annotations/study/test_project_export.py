@@ -25,4 +25,4 @@ def test_no_file_replaces_another_and_damaged_labels_fail_alone(tmp_path):
         files = list((tmp_path / folder).iterdir())
         assert sorted(read_annotations(path).to_mask(SHAPE).sum() for path in files) == [1, 2, 3]
         assert tmp_path / folder / "b.1.geojson" in files
-        assert "3 images" in notes[0] and notes[-1].startswith("c.png was left out.")
+        assert "3 images" in notes[0] and notes[-1].startswith("Left out: The labels of c.png")
