@@ -9,8 +9,8 @@ import functools
 import itertools
 
 import cv2
+import imagecodecs
 import numpy as np
-import simplejpeg
 import tifffile
 
 from histolens.slides import open_image
@@ -100,7 +100,7 @@ def _append_level(file, shape, downsample, blocks, layout):
     def place(names, top, left):
         mosaic = np.vstack([np.hstack([shrunk[name] for name in row]) for row in names])
         tile = np.ascontiguousarray(mosaic[top : top + TILE, left : left + TILE])
-        content = simplejpeg.encode_jpeg(tile, 80, colorsubsampling="420")
+        content = imagecodecs.jpeg8_encode(tile, 80, subsampling="420")
         file.write(content)
         return file.tell() - len(content), len(content)
 

@@ -4,6 +4,7 @@ import struct
 
 import cv2
 import numpy as np
+import pytest
 import tifffile
 from PIL import Image, ImageCms
 
@@ -111,8 +112,7 @@ def write_scenes(path, scenes, sizes=None):
 
 def write_czi(path, scenes, channels=1):
     """The scenes lie side by side, away from the origin. Pixels are 0.5 µm."""
-    from pylibCZIrw import czi
-
+    czi = pytest.importorskip("pylibCZIrw.czi", reason="only libCZI writes CZI files")
     with czi.create_czi(str(path)) as document:
         for index, scene in enumerate(scenes):
             place = 1000 * index - 700, 30 * index + 11

@@ -1,20 +1,21 @@
-"""Zeiss CZI files, through Zeiss's own libCZI."""
+"""Zeiss CZI files, through Zeiss's own libCZI where that can be installed."""
 
 import math
 import os
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from defusedxml import ElementTree
-from pylibCZIrw import czi
 
 from histolens.slides import checks
 from histolens.slides.geometry import Window
 from histolens.slides.levels import TiledLevel, spread_tiles
 from histolens.slides.pixels import Encoding, full_scale
 from histolens.slides.pyramid import Pyramid
+from histolens.slides.readers.czi_blocks import BlockReader
 from histolens.slides.readers.handles import FileHandle
 
 _TILE = 1024
@@ -41,6 +42,10 @@ def open_czi(path: Path, scene: int | None) -> Pyramid:
 
 
 def _open_document(path: Path) -> Any:
+    if find_spec("pylibCZIrw") is None:
+        return BlockReader(path, _CACHE_BYTES)
+    from pylibCZIrw import czi
+
     return czi.CziReader(
         os.fspath(path),
         cache_options=czi.CacheOptions(czi.CacheType.Standard, _CACHE_BYTES),

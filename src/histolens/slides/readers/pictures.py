@@ -1,7 +1,6 @@
 """Ordinary pictures, which are decoded whole: PNG, JPEG, BMP, WebP, JPEG 2000 and HEIC."""
 
 import pkgutil
-import re
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,8 +23,6 @@ _SIGNATURES = {
 _HEIF = "pillow_heif.HeifImageFile"
 _HEIF_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1")
 _ORIENTATION = 274
-# Some cameras pad their data with a few bytes. Many bytes left over mean that decoding went astray.
-_JPEG_DAMAGE = re.compile(r"Premature end|Corrupt JPEG data: (\D|\d{2,} extraneous .* 0xd[0-79])")
 
 
 def picture_kind(start: bytes) -> str | None:
@@ -90,8 +87,10 @@ def _decode(path: Path, kind: str, as_stored: bool) -> np.ndarray:
 
 def colour_samples(picture: Any, path: Path) -> np.ndarray:
     """The RGB or RGBA samples as they are stored, from the best decoder for the format."""
-    if picture.format == "JPEG":
-        return _decode_jpeg(path, picture)
+    if picture.format == "JPEG" and picture.mode == "RGB":
+        from histolens.slides.readers.jpeg import decode_jpeg
+
+        return decode_jpeg(path.read_bytes(), path.name, may_be_padded=True)
     if picture.format in ("PNG", "JPEG2000"):
         import imagecodecs
 
@@ -99,15 +98,3 @@ def colour_samples(picture: Any, path: Path) -> np.ndarray:
         decode = imagecodecs.png_decode if picture.format == "PNG" else imagecodecs.jpeg2k_decode
         return decode(path.read_bytes())
     return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGBA"))
-
-
-def _decode_jpeg(path: Path, picture: Any) -> np.ndarray:
-    """Pillow paints corrupt data grey without a word, so it gets only what is merely unusual."""
-    import simplejpeg
-
-    try:
-        return simplejpeg.decode_jpeg(path.read_bytes())
-    except ValueError as error:
-        if _JPEG_DAMAGE.search(str(error)):
-            raise
-    return np.asarray(picture)

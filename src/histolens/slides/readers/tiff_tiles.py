@@ -9,7 +9,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-import simplejpeg
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from histolens.common.errors import HistoLensError
@@ -18,6 +17,7 @@ from histolens.slides.geometry import Window
 from histolens.slides.levels import Level, TiledLevel, opacity_tiles, spread_tiles
 from histolens.slides.pixels import WHITE, Encoding, full_scale, has_opacity, to_bytes
 from histolens.slides.readers.formats import unreadable
+from histolens.slides.readers.jpeg import decode_jpeg
 from histolens.slides.resampling import resample
 
 _LARGE_TILE_PIXELS = 2048 * 2048
@@ -144,18 +144,11 @@ class _Page:
 
     def _segment(self, content: bytes, index: int) -> np.ndarray:
         if self._jpeg_start:
-            return self._strict_jpeg(self._jpeg_start + content[2:])
+            return decode_jpeg(self._jpeg_start + content[2:], f"A tile of {self._name}")
         samples = self._decode(content, index, jpegtables=self._layout.jpegtables)[0][0]
         if _holds_raw_ycbcr(self._layout):
             return cv2.cvtColor(np.ascontiguousarray(samples[..., [0, 2, 1]]), cv2.COLOR_YCrCb2RGB)
         return samples
-
-    def _strict_jpeg(self, content: bytes) -> np.ndarray:
-        """Unlike tifffile's decoder, this one reports corrupt data instead of painting it grey."""
-        is_colour = self._layout.shaped[-1] == 3
-        rows, columns = simplejpeg.decode_jpeg_header(content)[:2]
-        checks.check_size(f"A tile of {self._name}", rows, columns, untiled=True)
-        return simplejpeg.decode_jpeg(content, "RGB" if is_colour else "GRAY")
 
     def _read(self, segments: np.ndarray) -> list[bytes]:
         contents = []

@@ -5,7 +5,6 @@ import struct
 
 import cv2
 import numpy as np
-import simplejpeg
 
 from histolens.common.errors import HistoLensError
 
@@ -41,7 +40,7 @@ def encode_jpeg(rgb: np.ndarray, pixel_size_um: float | None = None, comment: st
     """A JPEG file of high quality, with colour at full resolution."""
     if max(rgb.shape) > _JPEG_MAX_SIDE:
         raise HistoLensError(f"JPEG cannot hold more than {_JPEG_MAX_SIDE:,} pixels a side.")
-    content = simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), 95, fastdct=False)
+    content = encode_tile(np.ascontiguousarray(rgb), 95)
     if comment:
         segment = b"\xff\xfe" + struct.pack(">H", len(comment) + 2) + comment.encode("ascii")
         content = content[:_JFIF_HEADER_BYTES] + segment + content[_JFIF_HEADER_BYTES:]

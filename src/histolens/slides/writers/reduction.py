@@ -13,10 +13,10 @@ from typing import Any
 
 import cv2
 import numpy as np
-import simplejpeg
 
 from histolens.common.errors import HistoLensError
 from histolens.slides.geometry import Window, resampled_mask
+from histolens.slides.readers.jpeg import decode_jpeg
 from histolens.slides.reduction_parameters import ASSUMED_PIXEL_UM, MARGIN
 from histolens.slides.slide import Slide
 from histolens.slides.writers.encoders import encode_tile
@@ -116,7 +116,7 @@ class Reduction:
         if not kept.any():
             return rough
         # A tile has one quality. What the low one has rounded to 0 costs nothing at the high one.
-        mixed = np.where(kept[..., None], tile, simplejpeg.decode_jpeg(rough))
+        mixed = np.where(kept[..., None], tile, decode_jpeg(rough, "A tile"))
         return encode_tile(mixed, quality, compact=True)
 
 
