@@ -1,7 +1,7 @@
 import os
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import psutil
 import pytest
@@ -122,12 +122,17 @@ def test_a_worker_that_dies_takes_only_its_own_job_with_it():
         assert pool.submit(int, "3").result() == 3
 
 
-def test_pools_pass_on_the_worker_that_stands_by():
+def test_pools_pass_on_their_workers():
     with standby():
         (early,) = workers()
-        for _ in range(2):
-            with ProcessPool(1) as pool:
-                assert pool.submit(os.getpid).result() == early.pid
+        with ProcessPool(2) as pool:
+            wait([pool.submit(time.sleep, 0.2) for _ in range(2)])
+        both = set(workers())
+        assert len(both) == 2 and early in both
+        for count in (1, 2):
+            with ProcessPool(count) as pool:
+                wait([pool.submit(time.sleep, 0.1) for _ in range(4)])
+            assert set(workers()) == both
     assert workers() == []
 
 

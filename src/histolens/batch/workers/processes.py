@@ -32,7 +32,8 @@ class WorkerDiedError(HistoLensError):
 def standby() -> Iterator[None]:
     """Start a worker now, so that it loads while the caller prepares.
 
-    The pools that are opened in the block pass it on from one to the next.
+    The pools that are opened in the block pass their workers on from one to the next, because
+    starting one takes seconds on Windows.
     """
     if _standing_by.get() is not None:
         yield
@@ -60,7 +61,7 @@ class ProcessPool(ThreadPoolExecutor):
         self.workers = workers
         self._on_report, self._cores_each = on_report, max(core_count() // workers, 1)
         self._spare = _standing_by.get()
-        self._idle = [self._spare.pop()] if self._spare else []
+        self._idle = [self._spare.pop() for _ in self._spare[:workers]][::-1] if self._spare else []
         self._busy: set[_Worker] = set()
         self._closed = False
 
@@ -106,8 +107,9 @@ class ProcessPool(ThreadPoolExecutor):
         for worker in self._busy.copy():
             worker.kill()
         self.shutdown(cancel_futures=True)
-        if self._spare == [] and self._idle:
-            self._spare.append(self._idle.pop())
+        if self._spare is not None:
+            self._spare += self._idle
+            self._idle = []
         for worker in (*self._idle, *self._busy):
             _end(worker)
 
@@ -127,6 +129,8 @@ def _start_worker() -> _Worker:
         [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
+        # A window that was started without a console has no stream to hand down.
+        stderr=None if sys.__stderr__ else subprocess.DEVNULL,
         env=os.environ | settings,
         # Away from the terminal, so that Ctrl+C reaches only the parent.
         start_new_session=True,
