@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from histolens import HistoLensError, fit_stains, normalize, open_image
+from histolens import HistoLensError, detect_cells, fit_stains, normalize, open_image
 from histolens.annotations import measure_rois
-from histolens.stains import StainSettings, fit_reference, recognise_staining
+from histolens.stains import StainSettings, fit_reference, likely_staining, recognise_staining
 from histolens.stains.sets import H_DAB, STANDARD_SETS
 from tests.cells.immunostain import immunostain
 from tests.data import DATA, data_files, needs_data
@@ -86,3 +86,24 @@ def test_no_tile_of_a_red_or_dark_h_and_e_is_taken_for_trichrome(path, side):
     slide = open_image(path)
     tiles = [slide.read(tile) for tile in slide.window().tiles(side)]
     assert set(map(recognise_staining, tiles)) <= {"H&E", None}
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("pattern", "staining"),
+    [
+        ("nuclei/tnbc/images/*", "H&E"),
+        ("nuclei/shidc/images/*", "H-DAB"),
+        ("fields/he_*", "H&E"),
+        ("pen/images/*", "H&E"),
+    ],
+)
+def test_pale_fields_are_taken_for_what_they_are(pattern, staining):
+    assert {likely_staining(path) for path in DATA.glob(pattern)} == {staining}
+
+
+def test_every_tool_takes_a_negative_immunostain_for_one(phantom):
+    rgb = immunostain(dab=0, hematoxylin=0.8).rgb
+    assert fit_stains(rgb, "auto").stain_set == detect_cells(rgb).stains.name == "H-DAB"
+    assert measure_rois(rgb, np.ones(rgb.shape[:2], bool)).stains == ("Hematoxylin", "DAB")
+    assert normalize(rgb, phantom.image).shape == rgb.shape

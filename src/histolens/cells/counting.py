@@ -13,13 +13,11 @@ from histolens.cells.nuclei import Nuclei, cells_of
 from histolens.cells.nucleus_colours import measured, under_white, with_colours
 from histolens.cells.nucleus_network import NETWORK_PIXEL_UM, nucleus_maps, split_nuclei
 from histolens.cells.nucleus_shapes import nuclei_of_labels, nuclei_of_polygons
-from histolens.cells.positivity import likely_stains
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.threads import thread_map
 from histolens.slides import ImageLike, Slide, Window, open_image
-from histolens.stains import StainSet, StainSettings, recognise_staining
-from histolens.stains.sets import H_E
+from histolens.stains import StainSet, StainSettings, likely_staining
 from histolens.stains.stain_parameters import AUTOMATIC
 from histolens.tissue import map_tissue
 from histolens.tissue.artefacts import NOT_CLEAN, find_artefacts
@@ -74,18 +72,15 @@ def detect_cells(
         if within is None and not _is_labels(nuclei):
             area = CountedArea.around(slide, found.centres, _GAP_UM / size)
         found = _measured(slide, found[area.holds(found.centres)], size, stage(progress, 0.3, 1))
-    chosen = stains_of(slide, settings.stains, found)
+    chosen = stains_of(slide, settings.stains)
     return Cells.of(slide, found, area, chosen, size, nuclei is not None).with_threshold(threshold)
 
 
-def stains_of(slide: Slide, stains: StainSet | str, nuclei: Nuclei) -> StainSet:
-    """The stains that are asked for, or else those that the image or its nuclei show."""
+def stains_of(slide: Slide, stains: StainSet | str) -> StainSet:
+    """The stains that are asked for, or else those that the image shows."""
     settings = StainSettings.of(stains=stains)
-    if settings.stains != AUTOMATIC:
-        return settings.stain_set
-    if staining := recognise_staining(slide):
-        return settings.recognised(staining).stain_set
-    return H_E if map_tissue(slide).is_little else likely_stains(nuclei)
+    is_automatic = settings.stains == AUTOMATIC
+    return settings.recognised(likely_staining(slide) if is_automatic else None).stain_set
 
 
 def _detected(slide: Slide, area: CountedArea, size: float, progress: Progress) -> Nuclei:

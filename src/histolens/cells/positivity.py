@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from histolens.cells.nuclei import Nuclei
-from histolens.stains.sets import H_DAB, H_E, TRICHROME, StainSet, has_counterstain
+from histolens.stains.sets import TRICHROME, StainSet, has_counterstain
 from histolens.stains.vectors import unit, unmixing
 
 GRADES = (0.4, 0.6)
@@ -19,7 +19,6 @@ _TINGE = 0.2
 """Strong staining spills onto negative nuclei, by up to this share of the usual positive one."""
 _SPREADS = 4
 _PRIOR_NUCLEI = 2
-_EOSIN_TINT = 0.015
 _SAMPLE = 50_000
 
 
@@ -39,14 +38,6 @@ class Positivity:
 def is_immunostain(stains: StainSet) -> bool:
     """Whether the second stain marks some nuclei, so that they can be called positive."""
     return not has_counterstain(stains.name) and stains.name != TRICHROME.name
-
-
-def likely_stains(nuclei: Nuclei) -> StainSet:
-    """For an image whose staining is not clear. Without eosin it is a negative immunostain."""
-    if not len(nuclei):
-        return H_E
-    red, green, blue = np.median(nuclei.surroundings[_sample(nuclei)], axis=0)
-    return H_E if green - max(red, blue) > _EOSIN_TINT else H_DAB
 
 
 def fit_positivity(nuclei: Nuclei, stains: StainSet) -> Positivity:

@@ -25,7 +25,8 @@ _COLOUR_CHOICES = ("stains", "vectors", "white", "area")
 class Survey(NamedTuple):
     """What an image shows, whatever the settings."""
 
-    staining: str | None
+    staining: str
+    is_assumed: bool
     tissue_map: TissueMap
 
 
@@ -126,7 +127,7 @@ class StainFit(QObject):
 def _survey(slide: Slide) -> Survey:
     found = tissue.map_tissue(slide)
     _ = found.area_px  # Counted here, off the window's thread.
-    return Survey(stains.recognise_staining(slide), found)
+    return Survey(stains.likely_staining(slide), not stains.recognise_staining(slide), found)
 
 
 def _suited(settings: StainSettings, slide: Slide) -> StainSettings:

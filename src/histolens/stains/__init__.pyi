@@ -16,6 +16,7 @@ from .picking import pick_white as pick_white
 from .qupath import from_qupath as from_qupath
 from .qupath import parse_vector as parse_vector
 from .qupath import to_qupath as to_qupath
+from .recognition import likely_staining as likely_staining
 from .recognition import other_staining as other_staining
 from .recognition import recognise_staining as recognise_staining
 from .separation import DISPLAY_MAX_DENSITY as DISPLAY_MAX_DENSITY

@@ -13,6 +13,7 @@ SILVER = "Silver"
 """Recognised so that it is never taken for another staining. Silver scatters, and has no vector."""
 
 _LEAST_POINTS = 40
+_REDDISH, _REDDER_THAN_HEMATOXYLIN = -0.015, -0.1
 
 
 def recognise_staining(image: ImageLike) -> str | None:
@@ -25,7 +26,23 @@ def recognise_staining(image: ImageLike) -> str | None:
     >>> recognise_staining(he_phantom((256, 256)).image)
     'H&E'
     """
-    return open_image(image).derived(_recognise)
+    hues = open_image(image).derived(_hues)
+    return None if hues is None else _recognised(hues)
+
+
+def likely_staining(image: ImageLike) -> str:
+    """The staining that an image is taken to have unless the user chooses one.
+
+    If none is recognised it is H&E, or a negative immunostain where there is no eosin.
+
+    >>> import numpy as np
+    >>> likely_staining(np.full((64, 64, 3), 240, np.uint8))
+    'H&E'
+    """
+    hues = open_image(image).derived(_hues)
+    if hues is None:
+        return H_E.name
+    return _recognised(hues) or (H_E.name if _has_eosin(hues) else H_DAB.name)
 
 
 def other_staining(image: ImageLike, stain_set: str) -> str | None:
@@ -36,13 +53,25 @@ def other_staining(image: ImageLike, stain_set: str) -> str | None:
     return None if found == stain_set or (found, stain_set) == (H_E.name, H_PAS.name) else found
 
 
-def _recognise(slide: Slide) -> str | None:
+def _hues(slide: Slide) -> Hues | None:
     sample = sample_tissue(slide)
     points = halved(sample.patches).reshape(-1, 3)
     points = points.compress(np.maximum.reduce(points.T.copy()) > BLACK_LEVEL, axis=0)
     hues = Hues.of(optical_density(points, sample.white)) if len(points) else None
-    if hues is None or len(hues) < _LEAST_POINTS:
-        return None
+    return hues if hues and len(hues) >= _LEAST_POINTS else None
+
+
+def _has_eosin(hues: Hues) -> bool:
+    """Eosin, with or without saffron, is redder than the nuclei, or leaves no tissue clear."""
+    pale, nuclei = (
+        np.average(hues.blueness[part], weights=hues.depth[part])
+        for part in (slice(len(hues) // 2), slice(-len(hues) // 20, None))
+    )
+    is_counterstained = nuclei - pale > 0.04 or hues.glass < 0.2
+    return bool(pale < (_REDDISH if is_counterstained else _REDDER_THAN_HEMATOXYLIN))
+
+
+def _recognised(hues: Hues) -> str | None:
     depth, blueness, yellowness = hues.depth, hues.blueness, hues.yellowness
     pink, brown = hues.pink, hues.brown
     if hues.share(brown & (depth > 0.3)) > max(0.25, 2 * pink):

@@ -64,7 +64,7 @@ def count_on_all(
                 found = detect_cells(slide, own, within=area, progress=progress)
                 cells = found if saved is None else saved.updated(found)
             assert cells is not None
-            chosen = cells.stains if stains == AUTOMATIC else stains_of(slide, stains, cells.nuclei)
+            chosen = cells.stains if stains == AUTOMATIC else stains_of(slide, stains)
             if chosen != cells.stains:
                 cells = cells.with_stains(chosen)
             if cells is not saved:

@@ -190,7 +190,7 @@ class CellCounter(QObject):
 
         if self.work is not None and (found := self.work.found) is not None:
             with suppress(HistoLensError):
-                stains = stains_of(found.slide, self._session.stains.settings.stains, found.nuclei)
+                stains = stains_of(found.slide, self._session.stains.settings.stains)
                 if stains != found.stains:
                     self.work.found = found.with_stains(stains)
                     self._after_change()

@@ -48,7 +48,7 @@ class StainingLine(QWidget):
 def _summary(fit: StainFit) -> str:
     if fit.survey is None:
         return "Recognising the staining…"
-    staining, found = fit.survey
+    staining, is_assumed, found = fit.survey
     if found.is_photograph:
         return "A label or photograph, not tissue"
     name = fit.stain_set.name
@@ -56,7 +56,9 @@ def _summary(fit: StainFit) -> str:
         other = fit.model.other_stain_set if fit.model else None
         name += f" (chosen; looks like {other})" if other else " (chosen)"
     elif staining != name:
-        name = f"{staining} (cannot be separated)" if staining else f"{name} (assumed)"
+        name = f"{staining} (cannot be separated)"
+    elif is_assumed:
+        name += " (assumed)"
     if not found.area_px:
         return f"{name} · no tissue"
     if found.area_mm2 is None:

@@ -11,15 +11,12 @@ import numpy as np
 
 from histolens.rois.detector_input import DetectorInput, densities_of
 from histolens.slides import Window
-from histolens.stains import recognise_staining
 from histolens.stains.sets import H_AEC, H_DAB
 from histolens.tissue.density import total_density
 
 _NUCLEUS = 0.55
 """The hematoxylin that a nucleus of either colour is given."""
 _PALEST_NUCLEUS = 0.12
-_EOSIN = 1.25
-"""Tissue that absorbs so much more green than red holds eosin."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,12 +41,7 @@ class CounterstainedInput(DetectorInput):
 def counterstained(given: DetectorInput) -> DetectorInput:
     """`given` itself, unless it is an immunostain."""
     densities = given.tissue_densities
-    if not len(densities):
-        return given
-    red, green, _ = np.median(densities, axis=0)
-    # With few positive cells, an immunostain is not recognised, but it has no eosin.
-    is_negative = green < _EOSIN * red and recognise_staining(given.slide) is None
-    if not (is_negative or given.stains.stain_set in (H_DAB.name, H_AEC.name)):
+    if not len(densities) or given.stains.stain_set not in (H_DAB.name, H_AEC.name):
         return given
     total, is_blue = total_density(densities), densities[:, 2] < densities[:, 0]
     # Without negative nuclei to speak of, the paler half of the tissue stands in.

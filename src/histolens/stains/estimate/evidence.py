@@ -21,7 +21,7 @@ from histolens.stains.estimate.screening import Screened
 from histolens.stains.estimate.spectrum import NO_DETAIL, Spectrum, image_spectrum
 from histolens.stains.estimate.stain_baselines import fit_macenko, fit_published, fit_ruifrok
 from histolens.stains.model import Compartments, Stain, StainModel
-from histolens.stains.recognition import recognise_staining
+from histolens.stains.recognition import likely_staining, recognise_staining
 from histolens.stains.sets import StainSet
 from histolens.stains.stain_parameters import AUTOMATIC
 from histolens.stains.stain_settings import StainSettings
@@ -55,7 +55,7 @@ class StainEvidence:
 
     settings: StainSettings
     staining: str | None
-    """What was recognised, if the settings leave the stains to the image."""
+    """The likely one, if the settings leave the stains to the image."""
     white: White
     points: np.ndarray
     """Optical densities of tissue that only the stains colour, as (3, count)."""
@@ -219,9 +219,10 @@ def _gather(
     )
 
 
-def _commonest_staining(images: list[ImageLike]) -> str | None:
-    found = [recognise_staining(image) for image in images[:: len(images) // _RECOGNISED + 1]]
-    return mode(filter(None, found)) if any(found) else None
+def _commonest_staining(images: list[ImageLike]) -> str:
+    slides = map(open_image, images[:: len(images) // _RECOGNISED + 1])
+    sure, likely = zip(*((recognise_staining(s), likely_staining(s)) for s in slides), strict=True)
+    return mode(list(filter(None, sure)) or likely)
 
 
 def _read(
