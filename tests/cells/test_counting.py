@@ -14,7 +14,7 @@ from histolens.stains.sets import H_DAB
 from tests.cells.immunostain import immunostain
 from tests.cells.matching import f1, outline_matches, point_matches
 from tests.cells.nuclei_sets import annotated_fields
-from tests.data import DATA, needs_data
+from tests.data import DATA, data_files, needs_data
 from tests.stains import restaining
 
 
@@ -202,3 +202,17 @@ def test_the_built_in_proposal_does_not_prefer_positive_nuclei(dab):
 def test_dust_on_the_glass_gives_no_index():
     cells = hl.detect_cells(DATA / "fields" / "background_only.png")
     assert len(cells) <= 2 and not cells.is_scored and "may be dust" in cells.notes[0]
+
+
+@pytest.mark.parametrize(("share", "background"), [(0, 0), (1, 0), (0.3, 0.08), (0, 0.4)])
+def test_stain_outside_the_nuclei_is_pointed_out(share, background):
+    cells = hl.detect_cells(
+        immunostain(share, background=background).rgb, "H-DAB", pixel_size_um=0.5
+    )
+    assert any("outside the nuclei" in note for note in cells.notes) == (background > 0.2)
+
+
+@pytest.mark.parametrize("path", data_files("fields/ihc*") + data_files("nuclei/bcdata/*/07.jpg"))
+def test_only_the_real_cytoplasmic_stain_is_pointed_out(path):
+    notes = hl.detect_cells(path).notes
+    assert any("outside the nuclei" in note for note in notes) == ("fhl2" in path.name)

@@ -11,16 +11,19 @@ from histolens.cells.cell_scores import CellScore
 from histolens.cells.counted_area import CountedArea
 from histolens.cells.hot_spots import HOT_SPOT_CELLS, HotSpot, density_map, find_hot_spot
 from histolens.cells.nuclei import Nuclei
+from histolens.cells.nucleus_colours import overview_densities
 from histolens.cells.positivity import GRADES, Positivity, fit_positivity, is_immunostain
 from histolens.common.errors import HistoLensError
 from histolens.common.wording import counted
 from histolens.slides import Slide, Window
+from histolens.slides.geometry import resampled_mask
 from histolens.stains import StainSet
 from histolens.tissue import map_tissue
 from histolens.tissue.artefacts import Kind
 
 _DENSITY_SIGMA_UM = 40
 _DENSITY_SIDE = 1024
+_CLEARLY_STAINED = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,12 +103,25 @@ class Cells:
         notes = []
         if len(self) and map_tissue(self.slide).is_little:
             notes.append("There is little or no tissue, so these cells may be dust.")
+        if self.is_scored and self._stains_more_than_nuclei:
+            notes.append(
+                f"Most of the {self.stains.names[1]} lies outside the nuclei. Only nuclei are "
+                "scored, so these figures do not measure a cytoplasmic or membrane stain."
+            )
         if not self.slide.pixel_size_um:
             notes.append(
                 f"The pixel size is unknown, and was estimated from the nuclei as "
                 f"{self.pixel_size_um:.2g} µm. Give the true one to get cells per mm²."
             )
         return tuple(notes)
+
+    @property
+    def _stains_more_than_nuclei(self) -> bool:
+        window, densities = self.slide.derived(overview_densities)
+        counted = resampled_mask(self.counted_tissue(), self.area.window, window)
+        stained = self.positivity.amounts(densities[counted])[:, 1] > _CLEARLY_STAINED
+        nuclear = np.pi * np.square(self.nuclei.radii[self.positive] / window.downsample).sum()
+        return bool(stained.sum() > 3 * nuclear + 0.05 * len(stained))
 
     @cached_property
     def amounts(self) -> np.ndarray:

@@ -16,6 +16,7 @@ _RINGS = 0.9 * np.sqrt((np.arange(5) + 0.5) / 5)
 _AROUND = 1.5
 _SCALES = np.append(_RINGS, _AROUND).astype(np.float32)[:, None, None]
 _AT_ONCE = 20_000
+_OVERVIEW_SIDE = 512
 
 
 def under_white(slide: Slide, window: Window) -> np.ndarray:
@@ -23,6 +24,12 @@ def under_white(slide: Slide, window: Window) -> np.ndarray:
     artefacts = find_artefacts(slide)
     rgb = artefacts.evenly_lit(slide.read(window), window)
     return cv2.transform(rgb, np.diag(255 / np.array(artefacts.white)))
+
+
+def overview_densities(slide: Slide) -> tuple[Window, np.ndarray]:
+    """A coarse grid over the whole image, and its optical densities."""
+    window = slide.overview(_OVERVIEW_SIDE)
+    return window, optical_density(under_white(slide, window), (255, 255, 255))
 
 
 def with_colours(nuclei: Nuclei, rgb: np.ndarray, window: Window) -> Nuclei:
