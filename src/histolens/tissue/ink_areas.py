@@ -47,14 +47,14 @@ def _from_network(
         (candidates := ink + fold > likely).view(np.uint8)
     )
     sizes, lengths = np.maximum(boxes[:, 4], 1), np.hypot(boxes[:, 2], boxes[:, 3])
-    inks, folds, foreignness, depths, colds = (
-        np.bincount(areas.ravel(), each.ravel()) / sizes
-        for each in (ink, fold, foreign, depth, red - green)
+    folded, inside = network_folds(density, ink, fold), np.flatnonzero(candidates)
+    inks, folds, foreignness, depths, colds, folded_share = (
+        np.bincount(areas.take(inside), each.take(inside), len(sizes)) / sizes
+        for each in (ink, fold, foreign, depth, red - green, folded)
     )
     is_line = (lengths**2 > SLENDER * sizes) & (lengths > _LONG * math.hypot(*ink.shape))
     is_drawn = is_line & (inks + folds > _SURE)
-    folded = network_folds(density, ink, fold)
-    is_fold = np.bincount(areas.ravel(), folded.ravel()) > 0.5 * sizes
+    is_fold = folded_share > 0.5
     # A red or purple area could be keratin, blood or a lymph node, so it must be a sure line.
     is_dark_or_cold = colds > np.where(depths > 1.4, -0.14, -0.06) * depths
     enough = np.where(is_line, foreign_enough * 0.8, foreign_enough)
@@ -88,7 +88,8 @@ def _from_network(
 
 def _chance_of_each_colour(rgb: np.ndarray, ink: np.ndarray) -> np.ndarray:
     """For each cell, the mean probability of ink over all cells of about its colour."""
-    bins = (rgb // _LEVELS_A_BIN).astype(np.intp) @ (256, 16, 1)
+    red, green, blue = (plane.astype(np.intp) for plane in cv2.split(rgb // _LEVELS_A_BIN))
+    bins = 256 * red + 16 * green + blue
     return (np.bincount(bins.ravel(), ink.ravel()) / np.maximum(np.bincount(bins.ravel()), 1))[bins]
 
 
