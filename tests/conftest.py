@@ -2,9 +2,12 @@ import importlib
 import os
 import shutil
 import sys
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from histolens.batch.workers.processes import standby
 
 settings.register_profile(
     "seeded",
@@ -56,6 +59,17 @@ def pytest_sessionfinish(session):
     skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
     if skipped and session.config.getoption("--no-skips"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(autouse=True, scope="module")
+def warm_workers(request):
+    """A worker takes seconds to start on Windows, so there a module's runs share theirs."""
+    folder = request.path.parent
+    runs_batches = {"batch", "cli"} & {folder.name, folder.parent.name}
+    # The tests of the workers themselves count them.
+    is_shared = sys.platform == "win32" and runs_batches and folder.name != "workers"
+    with standby() if is_shared else nullcontext():
+        yield
 
 
 @pytest.fixture(autouse=True)

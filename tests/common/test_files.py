@@ -1,16 +1,28 @@
 import os
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from histolens.common.errors import HistoLensError, describe
 from histolens.common.files import (
     atomic_path,
+    delete_file,
     new_folder,
     read_bytes,
     safe_name,
     user_folder,
     write_bytes,
 )
+from tests.holding import held
+
+DEVICES = {
+    "CON",
+    "PRN",
+    "AUX",
+    "NUL",
+    *(f"{kind}{n}" for kind in ("COM", "LPT") for n in range(10)),
+}
 
 
 @pytest.mark.parametrize("durable", [True, False])
@@ -84,3 +96,44 @@ def test_only_stale_partial_files_of_ours_are_cleared_away(tmp_path):
     write_bytes(tmp_path / "file", b"content")
     left = {path.name for path in tmp_path.iterdir()}
     assert left == {foreign.name, ".ba9876543210.partial", "file"}
+
+
+@given(st.text() | st.from_regex(r"(?i)(con|nul|aux|prn|com1|lpt9) ?(\.png)?[. ]*", fullmatch=True))
+@example("病" * 300)
+def test_any_text_makes_a_name_that_windows_keeps(tmp_path, text):
+    name = safe_name(text)
+    assert name.partition(".")[0].rstrip().upper() not in DEVICES
+    assert not set(name) & set('<>:"/\\|?*') and name[-1] not in ". "
+    write_bytes(tmp_path / name, b"content", durable=False)
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+    delete_file(tmp_path / name)
+
+
+def test_a_name_that_this_system_forbids_is_refused_before_any_work(tmp_path):
+    names = {"x" * 256: "more than 255 characters"}
+    if os.name == "nt":
+        names |= dict.fromkeys(["NUL", "con.png", "ab:c.png", "why?.png"], "does not allow")
+    for name, cause in names.items():
+        with pytest.raises(HistoLensError, match=cause), atomic_path(tmp_path / name):
+            pytest.fail("Nothing is computed for it.")
+
+
+def test_a_file_that_is_held_for_a_moment_is_waited_for(tmp_path):
+    write_bytes(path := tmp_path / "a", b"first")
+    with held(path, seconds=0.1):
+        assert read_bytes(path, 10) == b"first"
+    with held(path, seconds=0.1):
+        write_bytes(path, b"second")
+    assert path.read_bytes() == b"second"
+    with held(path, seconds=0.1):
+        delete_file(path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_that_stays_open_is_named_and_left_whole(tmp_path):
+    write_bytes(path := tmp_path / "table.csv", b"first")
+    with held(path):
+        for use in (lambda: write_bytes(path, b"second"), lambda: read_bytes(path, 10)):
+            with pytest.raises(HistoLensError, match=r"table\.csv: Another program has it open"):
+                use()
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"first"]

@@ -20,7 +20,7 @@ from histolens.batch.workers import cluster, processes
 from histolens.batch.workers.pace import Pace
 from histolens.batch.workers.scheduling import gigabytes, plan_workers, run_bounded
 from histolens.common.errors import HistoLensError, describe
-from histolens.common.files import PathLike
+from histolens.common.files import PathLike, delete_file
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.threads import core_count
 from histolens.stains import StainModel
@@ -168,7 +168,7 @@ class _Run:
                     self.under_way.pop(job.index, None)
                     pace.finish(job.index, skipped=outcome.skipped)
         finally:
-            self._go_on.unlink(missing_ok=True)
+            delete_file(self._go_on)
         tick()
 
     def _outcome(self, job: Job, future: Future[Fresh | OutputRecord | str]) -> Outcome:

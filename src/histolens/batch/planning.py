@@ -11,6 +11,7 @@ from histolens.batch.outputs.folder import OutputFolder
 from histolens.batch.outputs.naming import preferred_bases
 from histolens.batch.outputs.record import BatchRecord, OutputRecord
 from histolens.common.errors import HistoLensError
+from histolens.common.files import safe_name
 from histolens.slides import fingerprint, split_scene
 
 
@@ -27,6 +28,8 @@ def plan_outputs(
     for source, key, base in zip(sources, keys, bases, strict=True):
         entry = record.get(task, key)
         if entry is None:
+            # A project's name for an image need not be that of a file.
+            base = safe_name(base) if source.member else base
             # Beside its original, a normalized image must not pass for one.
             if task == "normalize" and (folder.path / base).parent == source.path.parent:
                 base += "_normalized"

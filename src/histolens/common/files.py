@@ -4,20 +4,53 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from platformdirs import user_data_dir
 
-from histolens.common.errors import DamagedFileError, HistoLensError
+from histolens.common.errors import (
+    DamagedFileError,
+    HistoLensError,
+    cause_of,
+    may_be_held,
+    too_long,
+)
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Answer = TypeVar("Answer")
 
 _PARTIAL = re.compile(r"\.[0-9a-f]{12}\.partial")
 _DAY_SECONDS = 86_400
+_PAUSES_SECONDS = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.4, 0.5)
+_FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
+_DEVICE = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)", re.IGNORECASE)
+_SAFE_NAME_BYTES = 150
+"""It leaves room for endings within the 255 that file systems allow."""
+
+
+def patiently(action: Callable[[], Answer]) -> Answer:
+    """Do something to a file, trying for two seconds while another program holds it.
+
+    On Windows a virus scanner, a sync client or another window that only reads a file keeps it
+    from being replaced or deleted.
+    """
+    for pause in _PAUSES_SECONDS:
+        try:
+            return action()
+        except OSError as error:
+            if not may_be_held(error):
+                raise
+        time.sleep(pause)
+    return action()
+
+
+def delete_file(path: Path) -> None:
+    """Delete a file, if it is there."""
+    patiently(lambda: path.unlink(missing_ok=True))
 
 
 @contextmanager
@@ -28,19 +61,27 @@ def atomic_path(path: PathLike, *, durable: bool = True) -> Iterator[Path]:
     anything that cannot be computed again.
     """
     target = Path(path)
+    if problem := too_long(target) or _forbidden(target.name):
+        raise HistoLensError(f"Could not write {target}: {problem}.")
     _clear_stale_partials(target.parent, int(time.time() // _DAY_SECONDS))
     partial = target.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         yield partial
         if durable:
-            with partial.open("r+b") as written:
+            with patiently(lambda: partial.open("r+b")) as written:
                 os.fsync(written.fileno())
-        partial.replace(target)
+        patiently(lambda: partial.replace(target))
     except OSError as error:
-        raise HistoLensError(f"Could not write {target}: {error.strerror or error}.") from error
+        raise HistoLensError(f"Could not write {target}: {cause_of(error)}.") from error
     finally:
         with suppress(OSError):
-            partial.unlink()
+            delete_file(partial)
+
+
+def _forbidden(name: str) -> str:
+    if os.name == "nt" and (_FORBIDDEN.search(name) or _DEVICE.match(name)):
+        return f"Windows does not allow this name (try “{safe_name(name)}”)"
+    return ""
 
 
 @lru_cache(4096)
@@ -66,12 +107,17 @@ def read_bytes(path: PathLike, limit: int) -> bytes:
     try:
         if source.stat().st_size > limit:
             raise HistoLensError(f"{source.name} is over the limit of {limit / 1e6:,.0f} MB.")
-        content = source.read_bytes()
+        content = patiently(source.read_bytes)
     except OSError as error:
-        raise HistoLensError(f"Could not read {source}: {error.strerror or error}.") from error
+        raise unreadable(source, error) from error
     if not content:
         raise DamagedFileError(f"{source.name} is empty.")
     return content
+
+
+def unreadable(path: Path, error: OSError) -> HistoLensError:
+    """The report of a file that is missing, forbidden or on a disk that has gone."""
+    return HistoLensError(f"Could not read {path}: {cause_of(error)}.")
 
 
 def user_folder() -> Path:
@@ -81,6 +127,7 @@ def user_folder() -> Path:
 
 def new_folder(parent: Path, name: str) -> Path:
     """Create `name` in `parent`, or `name-2` and so on, so that nothing there is replaced."""
+    name = safe_name(name)
     number, folder = 1, parent / name
     while True:
         try:
@@ -89,11 +136,19 @@ def new_folder(parent: Path, name: str) -> Path:
             number += 1
             folder = parent / f"{name}-{number}"
         except OSError as error:
-            raise HistoLensError(f"Could not create {folder}: {error.strerror}.") from error
+            raise HistoLensError(f"Could not create {folder}: {cause_of(error)}.") from error
         else:
             return folder
 
 
 def safe_name(text: str) -> str:
-    """`text` without the characters that some system forbids in a file name."""
-    return re.sub(r'[<>:"/\\|?*\x00-\x1f]', "-", text)
+    """`text` as a file name that every system allows, also with a suffix after it.
+
+    >>> safe_name("HE 1/2"), safe_name("Aux.png"), safe_name("Dr Lee, M.D. ")
+    ('HE 1-2', '_Aux.png', 'Dr Lee, M.D')
+    """
+    name = _FORBIDDEN.sub("-", text)
+    while len(name.encode(errors="surrogatepass")) > _SAFE_NAME_BYTES:
+        name = name[: min(len(name) - 1, _SAFE_NAME_BYTES)]
+    name = name.rstrip(". ")
+    return f"_{name}" if not name or _DEVICE.match(name) else name

@@ -28,7 +28,7 @@ def python_command(module: str, *arguments: PathLike) -> str:
     >>> python_command("histolens", "repair", "--restore").split()[-4:]
     ['-m', 'histolens', 'repair', '--restore']
     """
-    words = [console_python(), "-m", module, *map(os.fspath, arguments)]
+    words = [console_python(), "-m", module, *map(str, arguments)]
     return powershell_line(words) if os.name == "nt" else shlex.join(words)
 
 

@@ -15,8 +15,8 @@ from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.classes import NOT_ROI
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project_view import ProjectView
-from histolens.common.errors import HistoLensError
-from histolens.common.files import PathLike
+from histolens.common.errors import HistoLensError, cause_of
+from histolens.common.files import PathLike, patiently
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.tables import write_csv
 from histolens.common.threads import thread_map
@@ -91,13 +91,15 @@ def write_tiles(
     sources = export.plan(stage(progress, 0, 0.1))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".", suffix=".partial", dir=target.parent) as hidden:
+        with TemporaryDirectory(
+            prefix=".", suffix=".partial", dir=target.parent, ignore_cleanup_errors=True
+        ) as hidden:
             saved = export.write(Path(hidden) / "tiles", sources, stage(progress, 0.1, 1))
             with suppress(FileNotFoundError):
                 target.rmdir()
-            (Path(hidden) / "tiles").rename(target)
+            patiently(lambda: (Path(hidden) / "tiles").rename(target))
     except OSError as error:
-        raise HistoLensError(f"Could not write {target}: {error.strerror or error}.") from error
+        raise HistoLensError(f"Could not write {target}: {cause_of(error)}.") from error
     return saved
 
 

@@ -113,7 +113,9 @@ class Workspace(RuleBasedStateMachine):
 TestWorkspace = Workspace.TestCase
 TestWorkspace.settings = settings(max_examples=25, stateful_step_count=30)
 
-KILLS = 100
+CAN_FORK = "forkserver" in multiprocessing.get_all_start_methods()
+KILLS = 100 if CAN_FORK else 10
+"""Without a fork, each child takes seconds to load its libraries."""
 KILL_SHAPE = (200, 600)
 
 
@@ -153,8 +155,7 @@ def paint_until_killed(folder, reports):
 
 def test_a_killed_process_leaves_every_edit_that_it_reported_as_saved(tmp_path):
     new_project(tmp_path, KILL_SHAPE)
-    methods = multiprocessing.get_all_start_methods()
-    context = multiprocessing.get_context("forkserver" if "forkserver" in methods else "spawn")
+    context = multiprocessing.get_context("forkserver" if CAN_FORK else "spawn")
     context.set_forkserver_preload([__name__, "filelock"])
     moments, reported = random.Random(0), [0, 0]
     for _ in range(KILLS):

@@ -16,7 +16,7 @@ from histolens.cells.counted_cells import Cells
 from histolens.cells.nuclei import CORNERS, Nuclei
 from histolens.cells.stored_edits import CellEdits, CellSettings
 from histolens.common.errors import DamagedFileError, HistoLensError
-from histolens.common.files import atomic_path
+from histolens.common.files import atomic_path, delete_file
 from histolens.common.stored import Stored
 from histolens.slides import Slide
 from histolens.stains import StainSet
@@ -89,7 +89,7 @@ class CellFiles:
             with self.edits.locked():
                 # This file stays, to tell an image that was cleared from one that is new.
                 self.edits.write(self.edits.read())
-                self.nuclei_path.unlink(missing_ok=True)
+                delete_file(self.nuclei_path)
             return
         header = _NucleiHeader(
             shape=cells.slide.shape,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from histolens.annotations.labels.label_files import SavedLabels
 from histolens.common.errors import DamagedFileError
-from histolens.common.files import write_bytes
+from histolens.common.files import delete_file, patiently, write_bytes
 
 GROUND_TRUTH = "ground truth"
 AUTOSAVE = "autosave"
@@ -66,26 +66,28 @@ def saved_time(path: Path) -> datetime:
 
 def keep_file(folder: Path, path: Path, kind: str) -> None:
     """Add a file as it is now."""
-    keep_version(folder, path.read_bytes(), kind, saved_time(path))
+    keep_version(folder, patiently(path.read_bytes), kind, saved_time(path))
 
 
 def retire_file(folder: Path, path: Path, kind: str) -> None:
     """Move a file among the versions."""
     keep_file(folder, path, kind)
-    path.unlink()
+    delete_file(path)
 
 
 def keep_version(folder: Path, content: bytes, kind: str, time: datetime) -> None:
     """Add the file that was saved at `time`, and only then drop the oldest of its kind."""
     versions = list_versions(folder)
-    if versions and kind == AUTOSAVE and versions[0].path.read_bytes() == content:
+    if versions and kind == AUTOSAVE and patiently(versions[0].path.read_bytes) == content:
         return
     folder.mkdir(parents=True, exist_ok=True)
     # Some drives and sync services keep times only to the second, so two files can share one.
     while (path := folder / f"{time:{_TIME}}-{kind.replace(' ', '-')}.json").exists():
-        if path.read_bytes() == content:
+        if patiently(path.read_bytes) == content:
             return
         time += timedelta(microseconds=1)
     write_bytes(path, content)
     for version in [v for v in versions if v.kind == kind][KEPT_OF_EACH_KIND - 1 :]:
-        version.path.unlink(missing_ok=True)
+        # One that is held open goes next time.
+        with suppress(OSError):
+            version.path.unlink()

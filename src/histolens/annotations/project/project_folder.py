@@ -15,8 +15,8 @@ from histolens.annotations.project.entries import (
 from histolens.annotations.project.work_lists import (
     split_reader,
 )
-from histolens.common.errors import DamagedFileError, HistoLensError
-from histolens.common.files import PathLike, read_bytes, write_bytes
+from histolens.common.errors import DamagedFileError, HistoLensError, cause_of, too_long
+from histolens.common.files import PathLike, patiently, read_bytes, write_bytes
 from histolens.common.stored import MAX_STORED_BYTES
 from histolens.slides import Slide, fingerprint, open_image, scene_path
 
@@ -24,6 +24,8 @@ INDEX = "project.json"
 DETECTOR, PREVIOUS_DETECTOR = "detector.json", "detector.previous.json"
 REPAIR_ADVICE = "Repair this in the ROI detection widget, or with “histolens repair --restore”."
 _LOCK_SECONDS = 10
+_LONGEST_INSIDE = 110
+"""Characters of the longest path in a project, which is that of a reader's earlier labels."""
 
 
 class DamagedListError(DamagedFileError):
@@ -40,6 +42,9 @@ class ProjectFolder:
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder).resolve()
+        # Windows would say of a file past its limit that it does not exist.
+        if problem := too_long(self.folder, _LONGEST_INSIDE):
+            raise HistoLensError(f"{self.folder} cannot hold a project. {problem}.")
         self.list_versions = self.folder / "versions" / "list"
         self._holder = threading.local()
 
@@ -104,7 +109,7 @@ class ProjectFolder:
             except DamagedListError:
                 path = self.folder / INDEX
                 versions.keep_file(self.list_versions, path, versions.BEFORE_RESTORING)
-                write_bytes(path, (self.list_versions / versions.LAST_SAVE).read_bytes())
+                write_bytes(path, patiently((self.list_versions / versions.LAST_SAVE).read_bytes))
 
     def _copy_of_list(self) -> Index | None:
         with suppress(HistoLensError):
@@ -156,7 +161,7 @@ class ProjectFolder:
         path, content = self.folder / DETECTOR, detector.to_bytes()
         with self.locked():
             self.set_aside_damaged_detector()
-            if path.exists() and (current := path.read_bytes()) != content:
+            if path.exists() and (current := patiently(path.read_bytes)) != content:
                 write_bytes(self.folder / PREVIOUS_DETECTOR, current)
             write_bytes(path, content)
 
@@ -166,7 +171,8 @@ class ProjectFolder:
             try:
                 self.detector()
             except DamagedFileError:
-                (self.folder / DETECTOR).replace(self.folder / "detector.damaged.json")
+                aside = self.folder / "detector.damaged.json"
+                patiently(lambda: (self.folder / DETECTOR).replace(aside))
             except HistoLensError:
                 return
 
@@ -179,4 +185,5 @@ def _writing(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise HistoLensError(f"Could not write to {folder}: {error.strerror or error}.") from error
+        place = error.filename2 or error.filename or folder
+        raise HistoLensError(f"Could not write to {place}: {cause_of(error)}.") from error

@@ -36,8 +36,8 @@ from histolens.annotations.project.work_lists import (
     split_reader,
     with_work,
 )
-from histolens.common.errors import DamagedFileError, HistoLensError
-from histolens.common.files import PathLike, write_bytes
+from histolens.common.errors import DamagedFileError, HistoLensError, may_be_held
+from histolens.common.files import PathLike, patiently, unreadable, write_bytes
 
 MAX_IMAGES = 100_000
 
@@ -330,6 +330,10 @@ class ProjectView(ProjectFolder):
 
 
 def _content_of(path: Path) -> bytes:
-    with suppress(OSError):
-        return path.read_bytes()
-    return b""
+    """Empty for a file that is absent or empty, but never for one that is merely held open."""
+    try:
+        return patiently(path.read_bytes)
+    except OSError as error:
+        if may_be_held(error):
+            raise unreadable(path, error) from error
+        return b""

@@ -23,7 +23,7 @@ from histolens.annotations.project.project_folder import ProjectFolder, is_proje
 from histolens.annotations.project.project_view import ProjectView
 from histolens.annotations.project.store import LabelStore, restore_last_good
 from histolens.common.errors import HistoLensError
-from histolens.common.files import user_folder
+from histolens.common.files import delete_file, user_folder
 from histolens.common.stored import Stored
 from histolens.slides import Slide
 
@@ -71,7 +71,7 @@ class Spare:
             shutil.rmtree(kept.versions_folder(entry.id), ignore_errors=True)
             for path in (kept.labels_path(entry.id), *places):
                 if path.is_relative_to(kept.folder):
-                    path.unlink(missing_ok=True)
+                    delete_file(path)
 
     def open_outside_project(self) -> Slide:
         """The image, which from now on shows these labels outside any project too."""

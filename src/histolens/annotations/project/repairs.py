@@ -29,6 +29,7 @@ from histolens.annotations.project.work_lists import (
 from histolens.annotations.rulers import Rulers
 from histolens.cells.stored_edits import CellEdits, CellSettings
 from histolens.common.errors import DamagedFileError, HistoLensError
+from histolens.common.files import delete_file, patiently
 from histolens.common.wording import counted, listed
 
 _IMAGE_ID = re.compile(r"[0-9a-f]{32}")
@@ -167,7 +168,7 @@ def _damaged_work_list(project: ProjectView) -> Iterator[Repair]:
                         project.update({entry.id: summary_of(saved.annotation)})
 
     with suppress(HistoLensError, OSError):
-        if project.reader_id != FIRST_READER and parsed_work(path.read_bytes()) is None:
+        if project.reader_id != FIRST_READER and parsed_work(patiently(path.read_bytes)) is None:
             text = f"The list of finished images ({project.whose}) is damaged."
             yield Repair(text, None, "Rebuild it from the labels", rebuild)
 
@@ -212,8 +213,8 @@ def _copy(project: ProjectView, entry: Entry, path: Path) -> Repair | None:
 
     def remove(_: LabelStore) -> None:
         with suppress(FileNotFoundError):
-            if path.read_bytes() == saved.content:
-                path.unlink()
+            if patiently(path.read_bytes) == saved.content:
+                delete_file(path)
 
     source = "in a conflicted copy, made by a sync service"
     return _offer(project, entry, saved, time, source, remove, folder)
@@ -278,7 +279,7 @@ def _offer(
             tidy(opened())
 
     declined = (v for v in versions.list_versions(folder) if v.kind == versions.SET_ASIDE)
-    if any(version.path.read_bytes() == other.content for version in declined):
+    if any(patiently(version.path.read_bytes) == other.content for version in declined):
         return None
     if includes(opened().replica.lineage, other.lineage):
         return None
@@ -303,7 +304,9 @@ def _copy_of_list(project: ProjectView, path: Path) -> Iterator[Repair]:
         copy = Index.load(path)
     except DamagedFileError:
         # A file of the user's own may have such a name too.
-        if _START_OF_LIST.startswith(path.read_bytes()[: len(_START_OF_LIST)].rstrip(b"\0")):
+        if _START_OF_LIST.startswith(
+            patiently(path.read_bytes)[: len(_START_OF_LIST)].rstrip(b"\0")
+        ):
             yield _damaged_copy(project, None, "the project's list", path, folder)
         return
     images = copy.images

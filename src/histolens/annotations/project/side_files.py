@@ -14,7 +14,7 @@ from histolens.annotations.project.project_folder import REPAIR_ADVICE, ProjectF
 from histolens.annotations.rulers import Rulers
 from histolens.cells.stored_edits import CellEdits, CellSettings
 from histolens.common.errors import DamagedFileError, HistoLensError
-from histolens.common.files import user_folder, write_bytes
+from histolens.common.files import delete_file, user_folder, write_bytes
 
 Value = TypeVar("Value", CellEdits, CellSettings, Rulers)
 
@@ -96,7 +96,7 @@ class SideFile(Generic[Value]):
     def discard(self) -> None:
         """Delete what has been saved elsewhere."""
         for path in (self.copy, self.path):
-            path.unlink(missing_ok=True)
+            delete_file(path)
 
     def is_damaged(self, path: Path) -> bool:
         """Whether one of these files is. One that is absent, out of reach or newer is not."""

@@ -16,7 +16,7 @@ from histolens.annotations.labels.snapshot import Snapshot, differ_in_work
 from histolens.annotations.project.entries import Entry, Status
 from histolens.annotations.project.project_view import LostLabelsError, ProjectView
 from histolens.common.errors import DamagedFileError, HistoLensError
-from histolens.common.files import write_bytes
+from histolens.common.files import delete_file, patiently, write_bytes
 from histolens.common.progress import Progress, no_progress
 from histolens.common.stored import MAX_STORED_BYTES
 
@@ -61,7 +61,7 @@ class LabelStore:
 
     def _pull_file(self) -> bool:
         with suppress(FileNotFoundError):
-            if self.content and self.path.read_bytes() == self.content:
+            if self.content and patiently(self.path.read_bytes) == self.content:
                 return False
         if (saved := self._read()) is None:
             self.content, self._held, self._lineage = None, None, {}
@@ -174,7 +174,7 @@ def restore_last_good(project: ProjectView, entry: Entry) -> None:
             store.path.parent.mkdir(parents=True, exist_ok=True)
             write_bytes(store.path, good[1].content)
         else:
-            store.path.unlink(missing_ok=True)
+            delete_file(store.path)
         labels = good[1].annotation if good else store.replica.annotation
         project.update({entry.id: summary_of(labels)})
 

@@ -5,6 +5,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -12,8 +13,11 @@ from filelock import FileLock, Timeout
 from histolens.batch.outputs.naming import Names
 from histolens.batch.outputs.record import PRIVATE_FOLDER, REPORT_TASK, BatchRecord, OutputRecord
 from histolens.batch.recipe import Recipe, short_hash
-from histolens.common.errors import HistoLensError
-from histolens.common.files import write_bytes
+from histolens.common.errors import HistoLensError, cause_of, too_long
+from histolens.common.files import delete_file, patiently, write_bytes
+
+_LONGEST_PRIVATE = 60
+"""Characters that the path of a staged output usually adds to the folder's."""
 
 
 def staged_path(stem: Path, ending: str) -> Path:
@@ -46,6 +50,8 @@ class OutputFolder:
     @contextmanager
     def open(cls, path: Path, task: str) -> Iterator["OutputFolder"]:
         """Create the folder if need be, and keep other runs out of it."""
+        if problem := too_long(path, _LONGEST_PRIVATE):
+            raise HistoLensError(f"Cannot use {path} as the output folder: {problem}.")
         private = path / PRIVATE_FOLDER
         lock = FileLock(private / "lock", blocking=False)
         try:
@@ -56,7 +62,7 @@ class OutputFolder:
                 f"Another run is writing to {path}. Wait for it, or choose another folder."
             ) from error
         except OSError as error:
-            cause = "it is a file" if path.is_file() else error.strerror
+            cause = "it is a file" if path.is_file() else cause_of(error)
             raise HistoLensError(f"Cannot use {path} as the output folder: {cause}.") from error
         try:
             staging = private / "staging" / secrets.token_hex(4)
@@ -89,15 +95,17 @@ class OutputFolder:
             for name in placed.names
         ):
             placed = entry.model_copy(update={"base": self.names.claim(entry.base)})
+        for path in (self.path / name for name in placed.names):
+            if problem := too_long(path):
+                raise HistoLensError(f"Could not write {path}: {problem}.")
         (self.path / placed.names[0]).parent.mkdir(parents=True, exist_ok=True)
         if picture:
             self._picture_path(placed).write_text(picture, "ascii")
         for path in replaced:
-            with suppress(FileNotFoundError):
-                path.unlink()
+            delete_file(path)
         self.record.append(placed)
         for ending, name in zip(placed.outputs, placed.names, strict=True):
-            staged_path(stem, ending).replace(self.path / name)
+            patiently(partial(staged_path(stem, ending).replace, self.path / name))
         return placed
 
     def remove_reports(self) -> list[Path]:
@@ -114,4 +122,5 @@ class OutputFolder:
     def discard(self, stem: Path) -> None:
         """Free the space of outputs that were staged for an input that then failed."""
         for path in self.staging.glob(f"{stem.name}[._]*"):
-            path.unlink(missing_ok=True)
+            with suppress(OSError):
+                path.unlink()

@@ -10,7 +10,7 @@ from typing import Self, TypeAlias
 from pydantic import Field, model_validator
 
 from histolens.common.errors import HistoLensError
-from histolens.common.files import write_bytes
+from histolens.common.files import patiently, write_bytes
 from histolens.common.stored import Frozen, Stored
 from histolens.slides import fingerprint
 
@@ -112,7 +112,7 @@ class BatchRecord:
 
     def append(self, entry: OutputRecord) -> None:
         """Add an entry, which supersedes any other for its task and input."""
-        with self._path.open("ab") as lines:
+        with patiently(lambda: self._path.open("ab")) as lines:
             lines.write(entry.to_bytes() + b"\n")
         self._entries[entry.task, entry.source] = entry
 
@@ -124,7 +124,7 @@ class BatchRecord:
     def _read(self) -> Iterator[OutputRecord]:
         if not self._path.is_file():
             return
-        with self._path.open("rb") as lines:
+        with patiently(lambda: self._path.open("rb")) as lines:
             for line in lines:
                 try:
                     yield OutputRecord.from_bytes(line, str(self._path))

@@ -11,7 +11,7 @@ from histolens.annotations.measure.results import Results, Row
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project_view import ProjectView
 from histolens.batch.reports.methods import study_methods
-from histolens.common.errors import HistoLensError
+from histolens.common.errors import HistoLensError, cause_of
 from histolens.common.files import PathLike, write_bytes
 from histolens.common.pages import picture_uri, render_page
 from histolens.common.progress import Progress, no_progress
@@ -40,7 +40,7 @@ def write_results(
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise HistoLensError(f"Could not create {folder}: {error.strerror}.") from error
+        raise HistoLensError(f"Could not create {folder}: {cause_of(error)}.") from error
     methods = study_methods(results, _detector(project)).split("\n")
     # The slow part comes first, so that a cancelled export leaves no mix of old and new files.
     page = _page(project, results, methods, progress)

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from histolens import stains
 from histolens.common.errors import HistoLensError
-from histolens.common.files import user_folder, write_bytes
+from histolens.common.files import delete_file, user_folder, write_bytes
 from histolens.common.progress import Progress
 from histolens.plugin.controls.basic import button, combo_box, pixmap, set_main, text_label
 from histolens.plugin.controls.dialogs import IMAGE_PATTERNS, ask_files
@@ -136,7 +136,7 @@ def _last_name_path() -> Path:
 def _keep_for_next_run(reference: StainModel) -> None:
     with suppress(HistoLensError, OSError):
         user_folder().mkdir(parents=True, exist_ok=True)
-        _last_name_path().unlink(missing_ok=True)
+        delete_file(_last_name_path())
         reference.save(_last_reference_path())
         if reference.preview:
             write_bytes(_last_name_path(), reference.preview.name.encode(errors="replace"))

@@ -5,6 +5,7 @@ from contextlib import suppress
 from qtpy.QtWidgets import QApplication, QWidget
 
 from histolens import stains
+from histolens.batch.outputs.naming import Names
 from histolens.common.errors import HistoLensError
 from histolens.common.files import new_folder, safe_name
 from histolens.common.progress import Progress, stage
@@ -65,8 +66,9 @@ class StainExport(QWidget):
         except HistoLensError as error:
             self._dock.status.warn(str(error))
             return
+        names = Names(["density"])
         outputs = [
-            (f"{safe_name(name)}{output_suffix(slide)}", model.stain_picture(stain))
+            (f"{names.claim(safe_name(name))}{output_suffix(slide)}", model.stain_picture(stain))
             for stain, name in enumerate(model.names)
         ] + [("density.ome.tif", model.separation())]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from histolens.common.errors import HistoLensError
+from histolens.common.errors import HistoLensError, cause_of
 from histolens.common.files import PathLike, new_folder, write_bytes
 from histolens.common.pages import figure_uri, render_page
 from histolens.common.tables import write_csv
@@ -183,7 +183,7 @@ def _free_folder(folder: Path) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise HistoLensError(f"Could not create {folder}: {error.strerror}.") from error
+        raise HistoLensError(f"Could not create {folder}: {cause_of(error)}.") from error
     return folder
 
 

@@ -45,7 +45,7 @@ def local_folder(model: str) -> Path | None:
         return Path(model)
     if not (_is_path(model) or _STORED.fullmatch(model)):
         return None
-    copy = user_folder() / "models" / (safe_name(short_name(model)).strip(".") or "model")
+    copy = user_folder() / "models" / safe_name(short_name(model).strip(".") or "model")
     if not copy.is_dir():
         raise HistoLensError(
             f"The model {short_name(model)} is in no such folder on this computer. "

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from histolens.common.errors import HistoLensError
-from histolens.common.files import PathLike
+from histolens.common.files import PathLike, unreadable
 from histolens.common.wording import listed
-from histolens.slides.readers.formats import IMAGE_SUFFIXES, UNSUPPORTED, is_folder, unreadable
+from histolens.slides.readers.formats import IMAGE_SUFFIXES, UNSUPPORTED, is_folder
 from histolens.slides.scenes import split_scene
 
 _MOST_NAMED = 100

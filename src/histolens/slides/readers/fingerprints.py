@@ -5,8 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from histolens.common.files import PathLike
-from histolens.slides.readers.formats import unreadable
+from histolens.common.files import PathLike, patiently, unreadable
 from histolens.slides.readers.opening import read_header
 from histolens.slides.scenes import split_scene
 
@@ -49,7 +48,7 @@ def _pieces(path: Path) -> Iterator[bytes]:
         # A search lists a folder that it may not enter, and this gives the reason.
         os.scandir(path).close()
     yield size.to_bytes(8)
-    with path.open("rb", buffering=0) as file:
+    with patiently(lambda: path.open("rb", buffering=0)) as file:
         if size <= _HASHED_WHOLE:
             yield from iter(lambda: file.read(1 << 20), b"")
             return

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from histolens.common.errors import HistoLensError
+from histolens.common.files import patiently, unreadable
 
 SLIDE_SUFFIXES = (
     *(".avs", ".bif", ".btf", ".czi", ".dcm", ".mrxs", ".ndpi", ".ptif", ".ptiff", ".qptiff"),
@@ -41,11 +42,6 @@ UNSUPPORTED = {
 their own preview."""
 
 
-def unreadable(path: Path, error: OSError) -> HistoLensError:
-    """The report of a file that is missing, forbidden or on a disk that has gone."""
-    return HistoLensError(f"Could not read {path}: {error.strerror or error}.")
-
-
 def is_folder(path: Path) -> bool:
     """As `Path.is_dir`, which raises inside a folder that may not be entered."""
     return os.path.isdir(path)  # noqa: PTH112
@@ -54,7 +50,7 @@ def is_folder(path: Path) -> bool:
 def first_bytes(path: Path) -> bytes:
     """The start of a file. It tells the format, which a suffix often gets wrong."""
     try:
-        with path.open("rb") as file:
+        with patiently(lambda: path.open("rb")) as file:
             start = file.read(16)
     except OSError as error:
         raise unreadable(path, error) from error

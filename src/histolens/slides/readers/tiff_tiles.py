@@ -12,11 +12,11 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from histolens.common.errors import HistoLensError
+from histolens.common.files import unreadable
 from histolens.slides import checks
 from histolens.slides.geometry import Window
 from histolens.slides.levels import Level, TiledLevel, opacity_tiles, spread_tiles
 from histolens.slides.pixels import WHITE, Encoding, full_scale, has_opacity, to_bytes
-from histolens.slides.readers.formats import unreadable
 from histolens.slides.readers.jpeg import decode_jpeg
 from histolens.slides.resampling import resample
 

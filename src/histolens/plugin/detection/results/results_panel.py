@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QWidget
 
 import histolens
 from histolens import batch
-from histolens.common.files import new_folder, safe_name
+from histolens.common.files import new_folder
 from histolens.common.progress import Progress, stage
 from histolens.plugin.controls.basic import (
     button,
@@ -240,7 +240,7 @@ class ResultsPanel(QWidget):
             results = histolens.measure_project(
                 project, consensus=not project.is_blind, progress=stage(progress, 0, 0.5)
             )
-            folder = new_folder(parent, safe_name(f"{results.name} results"))
+            folder = new_folder(parent, f"{results.name} results")
             return batch.write_results(project, results, folder, stage(progress, 0.5, 1))
 
         self._exporter.submit(job, self._offer_report)
