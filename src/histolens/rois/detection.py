@@ -9,7 +9,7 @@ import numpy as np
 from histolens.common.errors import HistoLensError
 from histolens.rois.decision import Decider, Decision
 from histolens.rois.detection_settings import DetectionSettings
-from histolens.rois.map_grids import CELL, present_labels, regrid
+from histolens.rois.map_grids import CELL, bounds_of, present_labels, regrid
 from histolens.slides import Window
 from histolens.slides.geometry import cells_under, resampled_mask
 
@@ -174,7 +174,7 @@ class Detection:
         if not (0 <= down < grid.shape[0] and 0 <= across < grid.shape[1]):
             raise HistoLensError("That point is outside the area in which ROIs were detected.")
         region = regions == regions[down, across]
-        bounds = _bounds(region.view(np.uint8), grid).at(self.window.downsample)
+        bounds = bounds_of(region.view(np.uint8), grid).at(self.window.downsample)
         bounds = bounds.clipped(self.window)
         return bounds, resampled_mask(region, grid, bounds)
 
@@ -187,10 +187,10 @@ class Detection:
             )
             rois += [outline for at, outline in enumerate(outlines) if links[0, at, 3] < 0]
         rois.sort(key=self._total_saliency, reverse=True)
-        return [_bounds(outline, self.window).at(1.0) for outline in rois]
+        return [bounds_of(outline, self.window).at(1.0) for outline in rois]
 
     def _total_saliency(self, outline: np.ndarray) -> float:
-        box = _bounds(outline, self.window).at(self.small.window.downsample)
+        box = bounds_of(outline, self.window).at(self.small.window.downsample)
         box = box.clipped(self.small.window)
         saliency = self.small.saliency[box.slices_in(self.small.window)]
         strong = saliency[saliency > self.settings.threshold]
@@ -206,9 +206,3 @@ class Detection:
 
     def _enlarged(self, values: np.ndarray) -> np.ndarray:
         return regrid(values, self.small.window, self._map_window)
-
-
-def _bounds(points_or_mask: np.ndarray, window: Window) -> Window:
-    left, top, width, height = cv2.boundingRect(points_or_mask)
-    top, left = top + window.top, left + window.left
-    return Window(top, left, top + height, left + width, window.downsample)

@@ -89,6 +89,13 @@ def even_parts(window: Window, side: int) -> Iterator[Window]:
             yield Window(top, left, bottom, right, window.downsample)
 
 
+def bounds_of(mask_or_points: np.ndarray, window: Window) -> Window:
+    """The bounds of what is true in a mask of `window`, or of an OpenCV outline in it."""
+    left, top, width, height = cv2.boundingRect(mask_or_points)
+    top, left = top + window.top, left + window.left
+    return Window(top, left, top + height, left + width, window.downsample)
+
+
 def mirrored(pixels: np.ndarray, inside: Window, window: Window) -> np.ndarray:
     """The pixels of `inside`, mirrored at its edges to fill the larger `window`."""
     before = inside.top - window.top, inside.left - window.left
@@ -108,10 +115,10 @@ def doubled(values: np.ndarray) -> np.ndarray:
     return cv2.resize(values, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR)
 
 
-def blurred(values: np.ndarray, sigma: float) -> np.ndarray:
+def blurred(values: np.ndarray, sigma: float, out: np.ndarray | None = None) -> np.ndarray:
     """A Gaussian blur that reaches 2.5 σ."""
     side = 2 * math.ceil(2.5 * sigma) + 1
-    return cv2.GaussianBlur(values, (side, side), sigma, borderType=cv2.BORDER_REFLECT)
+    return cv2.GaussianBlur(values, (side, side), sigma, out, borderType=cv2.BORDER_REFLECT)
 
 
 def _near(values: np.ndarray, source: Window, target: Window) -> tuple[np.ndarray, Window]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -11,15 +12,16 @@ from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, stage
 from histolens.rois.attention.bottom_up import BottomUp
 from histolens.rois.attention.itti import CONSPICUITIES
+from histolens.rois.covering import covering, touching
 from histolens.rois.decision import Decider, decision_halo
 from histolens.rois.detection import Analysis, Detection
 from histolens.rois.detection_settings import DetectionSettings
 from histolens.rois.detector_input import MAX_WHOLE_CELLS, DetectorInput, sample_tiles
-from histolens.rois.map_grids import CELL, coarsened, enclosing, even_parts, regrid_planes
+from histolens.rois.map_grids import CELL, coarsened, even_parts, regrid_planes
 from histolens.rois.maps import Maps
 from histolens.slides import Slide, Window
 from histolens.slides.slide import MAX_FIELD_PIXELS
-from histolens.tissue import map_tissue
+from histolens.tissue import Kind, map_tissue
 
 TILE = 640
 """In cells. Larger tiles waste less on their margins, and take more memory."""
@@ -34,6 +36,9 @@ LearnedMap: TypeAlias = Callable[[BottomUp, Maps, Progress], np.ndarray]
 """The probabilities of the classes over the window of some bottom-up maps."""
 
 _WIDEST_HALO = 192
+_FIRST_SIDE = 192
+_TILE_STEP, _TILE_MARGIN = 16, 64
+"""In cells: where tiles may be cut, and about how much around a tile is computed with it."""
 _ATTENTION_HALO = 8
 """How far around a cell the networks read the bottom-up maps."""
 
@@ -63,7 +68,7 @@ class Tiling:
         """The image at the detector's scale."""
         return self.bottom_up.detector_input
 
-    @property
+    @cached_property
     def cells(self) -> Window:
         """The area, on the grid of the maps."""
         return self.area.at(self.detector_input.cells.downsample).clipped(self.detector_input.cells)
@@ -124,7 +129,9 @@ class Tiling:
         """The ROIs of a large area, from a decider for each tile. Those in `view` come first."""
         tiles = self._tiles(self.cells) or [next(self.cells.tiles(1))]
         if view:
-            tiles = _view_first(tiles, view.at(self.cells.downsample).clipped(self.cells))
+            middle = view.at(self.cells.downsample)
+            tiles.sort(key=lambda tile: _distance(tile, middle))
+            tiles = list(dict.fromkeys([*self.parts_in(view), *tiles]))
         overview, window = None, self.mask_window
         labels = np.zeros(window.shape, np.uint8)
         for tile, step in _with_progress(tiles, progress):
@@ -141,6 +148,26 @@ class Tiling:
         cell = CELL * round(overview.window.downsample / self.cells.downsample)
         small = Decider(overview, decider.means, decider.classes, cell, decider.is_corrected)
         return replace(self.analysis(small).decide(settings), labels=labels, window=window)
+
+    def parts_in(self, view: Window) -> list[Window]:
+        """The cells of `view`, in parts. The first is small, so that something shows at once.
+
+        ROIs are likeliest among nuclei, which absorb red, so the darkest parts come first.
+        """
+        seen = view.at(self.cells.downsample).clipped(self.cells)
+        if seen.size <= _FIRST_SIDE**2:
+            return [seen] if seen.size else []
+        slide = self.detector_input.slide
+        tissue = map_tissue(slide)
+        grid = seen.at(tissue.cells.downsample).clipped(tissue.cells)
+        darkness = ~slide.read(grid)[..., 0] * (tissue.labels_in(grid) == Kind.TISSUE)
+
+        def paleness(part: Window) -> float:
+            return -darkness[part.at(grid.downsample).clipped(grid).slices_in(grid)].mean()
+
+        parts = [part for tile in self._tiles(self.cells) if (part := tile.clipped(seen)).size]
+        pieces = (piece for part in parts for piece in even_parts(part, _FIRST_SIDE))
+        return sorted(pieces, key=paleness)[:1] + sorted(parts, key=paleness)
 
     def maps(self, cells: Window, progress: Progress, core: Window | None = None) -> Maps:
         """The maps in `cells`. The learned one is exact only near `core`, if that is given."""
@@ -178,12 +205,10 @@ class Tiling:
         """In a large area, only the part of each tile that is near tissue."""
         if not self.is_large:
             return list(area.tiles(TILE))
-        bounds: dict[tuple[int, int], list[Window]] = {}
-        for piece in map_tissue(self.detector_input.slide).tiles(area, TILE // 8):
-            near = piece.padded(2).clipped(area)
-            for part in near.tiles(TILE) if near.size else ():
-                bounds.setdefault((part.top // TILE, part.left // TILE), []).append(part)
-        return [enclosing(parts) for _, parts in sorted(bounds.items())]
+        slide, steps = self.detector_input.slide, area.at(area.downsample * _TILE_STEP)
+        is_used = touching(slide, steps)
+        parts = covering(is_used, steps, _TILE_MARGIN // _TILE_STEP, TILE // _TILE_STEP)
+        return [part.at(area.downsample).clipped(area) for part in parts]
 
     def _blank(self, area: Window, classes: int) -> Maps:
         window = coarsened(area, MAX_OVERVIEW_CELLS) if self.is_large else area
@@ -195,17 +220,7 @@ def _with_progress(tiles: list[Window], progress: Progress) -> Iterator[tuple[Wi
         yield tile, stage(progress, done / len(tiles), (done + 1) / len(tiles))
 
 
-def _view_first(tiles: list[Window], view: Window) -> list[Window]:
-    """The view or a small part of it, and then the tiles, outwards from its middle."""
-
-    def distance(tile: Window) -> float:
-        down = (tile.top + tile.bottom - view.top - view.bottom) / 2
-        return math.hypot(down, (tile.left + tile.right - view.left - view.right) / 2)
-
-    tiles = sorted(tiles, key=lambda tile: (not tile.clipped(view).size, distance(tile)))
-    if not (seen := tiles[0].clipped(view)).size:
-        return tiles
-    return [
-        view if view.size <= TILE**2 else min(even_parts(seen, TILE // 2), key=distance),
-        *tiles,
-    ]
+def _distance(first: Window, second: Window) -> float:
+    """Between their middles."""
+    down = first.top + first.bottom - second.top - second.bottom
+    return math.hypot(down, first.left + first.right - second.left - second.right) / 2

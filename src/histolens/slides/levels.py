@@ -159,7 +159,9 @@ class _ShrunkTiles(TiledLevel):
 
     def __init__(self, source: TiledLevel, factor: int) -> None:
         self._whole = _Shrunk(source, factor)
-        height, width = (math.ceil(max(side, 1024) / factor) for side in source.tile_shape)
+        height, width = (
+            math.ceil(max(side, min(256 * factor, 1024)) / factor) for side in source.tile_shape
+        )
         super().__init__(self._whole.shape, (height, width))
         self.key, self.downsample = (source.key, factor), self._whole.downsample
 

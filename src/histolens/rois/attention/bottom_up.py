@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from histolens.common.threads import thread_map
-from histolens.rois.attention.entropy import intensity_of, local_entropy
+from histolens.rois.attention.entropy import ENTROPY_HALO, intensity_of, local_entropy
 from histolens.rois.attention.itti import (
     ITTI_ALIGNMENT,
     ITTI_HALO,
@@ -51,16 +51,23 @@ class BottomUp:
         if self.whole:
             return self.whole.cropped(cells)
         padded = aligned(cells.padded(ITTI_HALO), ITTI_ALIGNMENT).clipped(self.detector_input.cells)
-        return _maps(self.detector_input, padded, self.normalizers).cropped(cells)
+        return _maps(self.detector_input, cells, self.normalizers, padded)
 
 
 def _maps(
-    detector_input: DetectorInput, cells: Window, normalizers: IttiNormalizers | None
+    detector_input: DetectorInput,
+    cells: Window,
+    normalizers: IttiNormalizers | None,
+    padded: Window | None = None,
 ) -> Maps:
-    rgb = detector_input.read(cells)
-    grey = intensity_of(rgb)
-    values = itti_maps(rgb, normalizers) | {"entropy": local_entropy(grey)}
-    return Maps(cells, values, grey, _eligible(detector_input, cells))
+    """The maps in `cells`, which see as far as `padded`."""
+    padded = padded or cells
+    rgb, near = detector_input.read(padded), cells.padded(ENTROPY_HALO).clipped(padded)
+    grey, inner = intensity_of(rgb[near.slices_in(padded)]), cells.slices_in(near)
+    rows, columns = cells.slices_in(padded)
+    values = itti_maps(rgb, normalizers, Window(rows.start, columns.start, rows.stop, columns.stop))
+    values["entropy"] = local_entropy(grey)[inner]
+    return Maps(cells, values, grey[inner], _eligible(detector_input, cells))
 
 
 def _eligible(detector_input: DetectorInput, cells: Window) -> np.ndarray:

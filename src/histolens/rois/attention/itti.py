@@ -7,9 +7,15 @@ The input is level 2 of their pyramid, that is a field at a quarter of its size.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from operator import getitem
+from typing import TypeAlias
 
 import cv2
 import numpy as np
+
+from histolens.rois.map_grids import aligned
+from histolens.slides import Window
+from histolens.slides.resampling import halved
 
 ITTI_HALO = 256
 """How far the maps look around a pixel."""
@@ -26,7 +32,10 @@ MIN_PEAK = 1 / 255
 """N(·) stretches a map to its range. A fainter map than this holds only rounding errors."""
 
 _MAP_LEVEL = CENTRES[-1]
+_CENTRE_HALO = 2**_MAP_LEVEL * (GABOR_RADIUS + 1)
 _BINOMIAL = np.array([1, 3, 3, 1], np.float32) / 8
+
+_Place: TypeAlias = tuple[slice, slice]
 
 
 @dataclass(frozen=True)
@@ -43,32 +52,39 @@ def fit_itti(tiles: Iterable[np.ndarray]) -> IttiNormalizers:
     return _fit([feature_maps(tile) for tile in tiles])
 
 
-def itti_maps(rgb: np.ndarray, normalizers: IttiNormalizers | None = None) -> dict[str, np.ndarray]:
-    """The three `CONSPICUITIES` and their mean, "itti": float32, 0 to 1, the size of `rgb`.
+def itti_maps(
+    rgb: np.ndarray, normalizers: IttiNormalizers | None = None, part: Window | None = None
+) -> dict[str, np.ndarray]:
+    """The three `CONSPICUITIES` and their mean, "itti": float32, 0 to 1, over `rgb` or a `part`.
 
-    Without `normalizers`, `rgb` is taken to be the whole image.
+    Without `normalizers`, they are fitted to that.
     """
-    features = feature_maps(rgb)
+    whole = Window.whole(rgb.shape)
+    part = part or whole
+    near = aligned(part.padded(_CENTRE_HALO), 2**_MAP_LEVEL).clipped(whole)
+    features = feature_maps(rgb, near)
     normalizers = normalizers or _fit([features])
     channels = _across_scales(features, normalizers.features)
     coarse = _conspicuities(channels, normalizers.angles) * normalizers.conspicuities[:, None, None]
     # Only a tile that the fit did not sample can pass the fitted peak.
     np.minimum(coarse, 1, out=coarse)
     named = zip((*CONSPICUITIES, "itti"), (*coarse, coarse.mean(axis=0)), strict=True)
-    return {name: _expand(values, _MAP_LEVEL, rgb.shape) for name, values in named}
+    return {name: _expand(values, _MAP_LEVEL, part.slices_in(near)) for name, values in named}
 
 
-def feature_maps(rgb: np.ndarray) -> np.ndarray:
+def feature_maps(rgb: np.ndarray, part: Window | None = None) -> np.ndarray:
     """The 42 centre-surround maps: (7 channels, 6 pairs of scales, rows / 4, columns / 4).
 
-    The channels are intensity, red-green, blue-yellow and the four `ANGLES`.
+    The channels are intensity, red-green, blue-yellow and the four `ANGLES`. With a `part`, the
+    rest of `rgb` serves only as its surround, which is much less work.
     """
-    red, green, blue = (plane * np.float32(1 / 255) for plane in cv2.split(rgb))
-    intensity = (red + green + blue) / 3
-    intensities = gaussian_pyramid(intensity)
-    colours = [gaussian_pyramid(pair) for pair in _opponents(red, green, blue, intensity)]
-    orientations = [[gabor_energy(level, angle) for level in intensities] for angle in ANGLES]
-    return np.array([_centre_surround(each) for each in (intensities, *colours, *orientations)])
+    part = part or Window.whole(rgb.shape)
+    places = [part.at(2**centre).slices for centre in CENTRES]
+    pyramids = [gaussian_pyramid(plane) for plane in _channels(rgb)]
+    for pyramid in pyramids:
+        pyramid[: len(CENTRES)] = map(getitem, pyramid, places)
+    pyramids += [[gabor_energy(level, angle) for level in pyramids[0]] for angle in ANGLES]
+    return np.array([_centre_surround(each, places) for each in pyramids])
 
 
 def peak_promotion(samples: Sequence[np.ndarray]) -> float:
@@ -103,7 +119,7 @@ def gabor_energy(plane: np.ndarray, angle: float) -> np.ndarray:
         cv2.filter2D(plane, -1, kernel, borderType=cv2.BORDER_REFLECT) for kernel in _gabor(angle)
     )
     # Not cv2.magnitude, whose last digit depends on where the arrays lie in memory.
-    return np.sqrt(even * even + odd * odd)
+    return np.sqrt(cv2.accumulateSquare(odd, even * even))
 
 
 @cache
@@ -117,38 +133,47 @@ def _gabor(angle: float) -> tuple[np.ndarray, np.ndarray]:
     return kernel.real.astype(np.float32), kernel.imag.astype(np.float32)
 
 
-def _opponents(
-    red: np.ndarray, green: np.ndarray, blue: np.ndarray, intensity: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Red minus green and blue minus yellow, from broadly tuned channels free of intensity."""
-    hue = (intensity > MIN_HUE_INTENSITY) / np.maximum(intensity, MIN_HUE_INTENSITY)
-    tuned_red = np.maximum(red - (green + blue) / 2, 0)
-    tuned_green = np.maximum(green - (red + blue) / 2, 0)
-    tuned_blue = np.maximum(blue - (red + green) / 2, 0)
-    tuned_yellow = np.maximum(np.minimum(red, green) - blue, 0)
-    return (tuned_red - tuned_green) * hue, (tuned_blue - tuned_yellow) * hue
+def _channels(rgb: np.ndarray) -> list[np.ndarray]:
+    """Intensity, red minus green and blue minus yellow, from broadly tuned channels free of it."""
+    # Whole numbers, which stop at 0 as the tuned channels do, are several times quicker.
+    red, green, blue = (plane.astype(np.uint16) for plane in cv2.split(rgb))
+    total = red + green + blue
+    tuned_red, tuned_green, tuned_blue = (
+        cv2.subtract(3 * own, total) for own in (red, green, blue)
+    )
+    tuned_yellow = 2 * cv2.subtract(np.minimum(red, green), blue)
+    intensity = total / np.float32(3 * 255)
+    scale = (intensity > MIN_HUE_INTENSITY) / (2 * 255 * intensity.clip(MIN_HUE_INTENSITY, 1))
+    pairs = (tuned_red, tuned_green), (tuned_blue, tuned_yellow)
+    return [intensity, *(np.subtract(*pair, dtype=np.float32) * scale for pair in pairs)]
 
 
-def _centre_surround(pyramid: list[np.ndarray]) -> list[np.ndarray]:
+def _centre_surround(pyramid: list[np.ndarray], places: list[_Place]) -> list[np.ndarray]:
+    """The centres of `pyramid` cover only their `places`."""
     maps = []
     for centre in CENTRES:
         for step in SURROUND_STEPS:
-            surround = _expand(pyramid[centre + step], step, pyramid[centre].shape)
+            surround = _expand(pyramid[centre + step], step, places[centre])
             maps.append(_shrink(cv2.absdiff(pyramid[centre], surround), _MAP_LEVEL - centre))
     return maps
 
 
-def _expand(plane: np.ndarray, levels: int, shape: tuple[int, ...]) -> np.ndarray:
+def _expand(plane: np.ndarray, levels: int, place: _Place) -> np.ndarray:
     # By a whole factor and then cropped, so that a pixel does not depend on the image's size.
-    larger = cv2.resize(plane, None, fx=2**levels, fy=2**levels, interpolation=cv2.INTER_LINEAR)
-    return np.ascontiguousarray(larger[: shape[0], : shape[1]])
+    factor, (rows, columns) = 2**levels, place
+    wanted = Window(rows.start, columns.start, rows.stop, columns.stop)
+    near = wanted.at(factor).padded(1).clipped(Window(0, 0, *plane.shape, factor))
+    larger = cv2.resize(plane[near.slices], None, fx=factor, fy=factor)
+    return larger[wanted.slices_in(near.at(1))]
 
 
 def _shrink(plane: np.ndarray, levels: int) -> np.ndarray:
     factor = 2**levels
     rows, columns = plane.shape
-    whole = cv2.copyMakeBorder(plane, 0, -rows % factor, 0, -columns % factor, cv2.BORDER_REPLICATE)
-    return cv2.resize(whole, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+    if rows % factor or columns % factor:
+        margins = 0, -rows % factor, 0, -columns % factor
+        plane = cv2.copyMakeBorder(plane, *margins, cv2.BORDER_REPLICATE)
+    return halved(plane, levels)
 
 
 def _local_maxima(plane: np.ndarray) -> np.ndarray:

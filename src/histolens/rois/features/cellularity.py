@@ -1,11 +1,14 @@
 """The built-in detector's top-down map: a rule for tissue that is crowded with nuclei."""
 
+import math
+
 import cv2
 import numpy as np
 
+from histolens.rois.covering import measured
 from histolens.rois.detector_input import DetectorInput, densities_of
 from histolens.rois.features.counterstain import CounterstainedInput
-from histolens.rois.map_grids import blurred, regrid
+from histolens.rois.map_grids import blurred
 from histolens.slides import Window
 from histolens.slides.resampling import halved
 
@@ -19,7 +22,7 @@ NEIGHBOURHOOD = 4.5
 _CROWDED_IMMUNOSTAIN = 0.14
 _SPARSE = 0.17
 _SHARE_OF_USUAL = 0.85
-_HALO = 40
+_HALO = 20
 _WIDER_THAN_NUCLEI = np.ones((25, 25), np.uint8)
 _LEAST_PURPLE = 0.35
 _COLOUR_NOISE = 0.02
@@ -41,25 +44,29 @@ def cellularity(detector_input: DetectorInput, cells: Window) -> np.ndarray:
         # Broad and generous, since any choice among neighbouring cells favours the larger ones.
         crowded, reach = _CROWDED_IMMUNOSTAIN, 2 * NEIGHBOURHOOD
 
-    padded = cells.padded(_HALO).clipped(detector_input.cells)
-    rgb = detector_input.read(padded.at(padded.downsample / 2))
-    densities = densities_of(rgb, detector_input.stains)
-    stain = cv2.transform(densities, nuclear_stain)
-    between = cv2.morphologyEx(stain, cv2.MORPH_OPEN, _WIDER_THAN_NUCLEI)
-    # Ink darkens the gaps too, so stain in them counts only as far as something stands out.
-    excess = np.minimum(stain - (between + np.float32(faint)) / 2, 2 * (stain - between))
-    nuclei = halved(_nuclear(excess, level))
-    inked = between > max(strong, NUCLEAR_CONTRAST[1])
-    nuclei *= np.clip(1 - 6 * blurred(halved(inked.astype(np.float32)), 3), 0, 1)
-    if is_he:
-        # Ink of any colour but their own makes nuclei grey. Pale ones get the benefit of the doubt.
-        least = min(
-            0.9 * np.median(np.append(_purple(detector_input.tissue_densities), 1)), _LEAST_PURPLE
-        )
-        purple = _purple(blurred(densities, 0.8), _COLOUR_NOISE)
-        nuclei *= halved((purple > least).astype(np.float32))
+    # Ink of any colour but their own makes nuclei grey. Pale ones get the benefit of the doubt.
+    purple = np.median(np.append(_purple(detector_input.tissue_densities), 1))
+    least_purple = min(0.9 * purple, _LEAST_PURPLE)
+
+    def nuclei_in(block: Window) -> np.ndarray:
+        rgb = detector_input.read(block.at(block.downsample / 2))
+        densities = densities_of(rgb, detector_input.stains)
+        stain = cv2.transform(densities, nuclear_stain)
+        between = cv2.morphologyEx(stain, cv2.MORPH_OPEN, _WIDER_THAN_NUCLEI)
+        # Ink darkens the gaps too, so stain in them counts only as far as something stands out.
+        excess = np.minimum(stain - (between + np.float32(faint)) / 2, 2 * (stain - between))
+        nuclei = halved(_nuclear(excess, level))
+        if (inked := between > max(strong, NUCLEAR_CONTRAST[1])).any():
+            nuclei *= np.clip(1 - 6 * blurred(halved(inked.astype(np.float32)), 3), 0, 1)
+        if is_he:
+            is_purple = _purple(blurred(densities, 0.8), _COLOUR_NOISE) > least_purple
+            nuclei *= halved(is_purple.astype(np.float32))
+        return nuclei[None]
+
+    padded = cells.padded(math.ceil(2.5 * reach)).clipped(detector_input.cells)
+    (nuclei,) = measured(nuclei_in, 1, _HALO, detector_input, padded)
     share = blurred(nuclei, reach) ** 2
-    return regrid(share / (share + crowded**2), padded, cells)
+    return (share / (share + np.float32(crowded) ** 2))[cells.slices_in(padded)]
 
 
 def _nuclear(excess: np.ndarray, level: float) -> np.ndarray:

@@ -1,15 +1,16 @@
 """The standard features: local texture, pooled over ever wider surroundings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from typing import Self
+from itertools import product
+from typing import Self, TypeAlias
 
 import cv2
 import numpy as np
 
 from histolens.common.progress import Progress
 from histolens.common.threads import thread_map
+from histolens.rois.covering import measured
 from histolens.rois.detector_input import DetectorInput
 from histolens.rois.features import texture
 from histolens.rois.map_grids import PATCH, aligned, blurred, doubled
@@ -21,10 +22,22 @@ POOLING = (0.7, 0.9, 1.0, 1.2)
 HALO = 48
 """How far the features look around a patch, in patches."""
 
-_BLOCK = 512
 _OUTLINED = (texture.HEMATOXYLIN, texture.COUNTERSTAIN, texture.GLASS, texture.FINE_EDGES)
 _ENCLOSING = (texture.HEMATOXYLIN, texture.GLASS, texture.PALE, texture.CLUSTERS)
 _ENCLOSURE_DIAMETERS = (5, 11, 21)
+_ENCLOSURES = 4 * len(_ENCLOSING) * len(_ENCLOSURE_DIAMETERS)
+_MEASURES = range(texture.MEASURES)
+_KINDS = {
+    "amount": len(_MEASURES[texture.AMOUNTS]),
+    "energy": len(_MEASURES[texture.ENERGIES]),
+    "compartment": len(_MEASURES[texture.COMPARTMENTS]),
+    "direction": len(_MEASURES[texture.DIRECTIONS]) // 3 * 2,
+    "outline": 3 * len(_OUTLINED),
+}
+_DESCRIBED = sum(_KINDS.values())
+"""How many features every level has. The first has the enclosures too."""
+
+_Describer: TypeAlias = Callable[[list[np.ndarray]], Iterator[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -47,13 +60,19 @@ class Features:
 
     def at(self, places: np.ndarray) -> np.ndarray:
         """The features (places, count) at flat indices into the first level."""
-        columns = []
-        for halvings, planes in enumerate(self.levels):
-            for plane in planes:
-                for _ in range(halvings):
-                    plane = doubled(plane)
-                columns.append(plane.take(places))
-        return np.array(columns).T
+        first, *wider = self.levels
+        rows, columns = np.divmod(places, self.window.shape[1])
+        found = [first.reshape(len(first), -1).take(places, axis=1)]
+        for halvings, planes in enumerate(wider, 1):
+            flat, (height, width) = planes.reshape(len(planes), -1), planes.shape[1:]
+            taps = product(_taps(rows, height, halvings), _taps(columns, width, halvings))
+            found.append(
+                sum(
+                    flat.take(row * width + column, axis=1) * (down * across)
+                    for (row, down), (column, across) in taps
+                )
+            )
+        return np.concatenate(found).T
 
     def projected(self, matrix: np.ndarray, bias: np.ndarray) -> np.ndarray:
         """features · matrix + bias, as (rows, columns, outputs), for up to 128 outputs."""
@@ -90,29 +109,40 @@ def standard_features(
         if level:
             pyramid.append([halved(plane) for plane in pyramid[-1]])
         for plane in pyramid[level]:
-            plane[:] = blurred(plane, sigma)
+            blurred(plane, sigma, out=plane)
+    shapes = [part.at(part.downsample * 2**level).shape for level in range(len(POOLING))]
+    levels = [
+        np.empty((_DESCRIBED + _ENCLOSURES * (not level), *shape), np.float32)
+        for level, shape in enumerate(shapes)
+    ]
 
-    def stacked(level: int) -> np.ndarray:
-        planes = chain(_describe(pyramid[level]), () if level else _enclosures(pyramid[0]))
-        inner, shape = _slices(part, window, level), part.at(part.downsample * 2**level).shape
-        return np.fromiter((plane[inner] for plane in planes), np.dtype((np.float32, shape)))
+    def fill(level: int, describe: _Describer, reach: int, found: np.ndarray) -> None:
+        inner, outer = (each.at(part.downsample * 2**level) for each in (part, window))
+        near = inner.padded(reach).clipped(outer)
+        planes = describe([plane[near.slices_in(outer)] for plane in pyramid[level]])
+        for target, plane in zip(found, planes, strict=True):
+            target[:] = plane[inner.slices_in(near)]
 
-    return Features(part, list(thread_map(stacked, range(len(POOLING)))))
+    jobs = [(0, _enclosures, max(_ENCLOSURE_DIAMETERS), levels[0][_DESCRIBED:])]
+    jobs += [(level, _describe, 1, found[:_DESCRIBED]) for level, found in enumerate(levels)]
+    list(thread_map(lambda job: fill(*job), jobs))
+    return Features(part, levels)
 
 
 def feature_kinds() -> list[str]:
     """What each of the standard features measures, in their order."""
-    measures = range(texture.MEASURES)
-    counts = {
-        "amount": len(measures[texture.AMOUNTS]),
-        "energy": len(measures[texture.ENERGIES]),
-        "compartment": len(measures[texture.COMPARTMENTS]),
-        "direction": len(measures[texture.DIRECTIONS]) // 3 * 2,
-        "outline": 3 * len(_OUTLINED),
-    }
-    level = [kind for kind, count in counts.items() for _ in range(count)]
-    enclosures = ["enclosure"] * (4 * len(_ENCLOSING) * len(_ENCLOSURE_DIAMETERS))
-    return level + enclosures + level * (len(POOLING) - 1)
+    level = [kind for kind, count in _KINDS.items() for _ in range(count)]
+    return level + ["enclosure"] * _ENCLOSURES + level * (len(POOLING) - 1)
+
+
+def _taps(places: np.ndarray, size: int, halvings: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The three cells of a coarser row that `doubled` draws each place from, with their weights."""
+    weights = np.eye(size, dtype=np.float32)
+    for _ in range(halvings):
+        weights = cv2.resize(weights, None, fx=1, fy=2, interpolation=cv2.INTER_LINEAR)
+    weights = np.pad(weights, [(0, 0), (1, 1)])
+    cells = ((places >> halvings) + step for step in (-1, 0, 1))
+    return [(cell.clip(0, size - 1), weights[places, cell + 1]) for cell in cells]
 
 
 def _around(area: Window, window: Window, levels: int) -> Window:
@@ -129,25 +159,12 @@ def _slices(part: Window, window: Window, level: int) -> tuple[slice, slice]:
 def _texture_in(
     detector_input: DetectorInput, window: Window, progress: Progress
 ) -> list[np.ndarray]:
-    found = np.empty((texture.MEASURES, *window.shape), np.float32)
-    pixels = window.at(detector_input.scale)
-    whole = aligned(
-        detector_input.slide.window(detector_input.scale), PATCH * 2 ** (len(POOLING) - 1)
-    )
-    outer = pixels.padded(texture.TEXTURE_HALO).clipped(whole)
-    rgb = detector_input.read(outer)
+    def measure(patches: Window) -> np.ndarray:
+        rgb = detector_input.read(patches.at(detector_input.scale))
+        return texture.texture_measures(detector_input.channels(rgb))
 
-    def fill(block: Window) -> None:
-        padded = block.padded(texture.TEXTURE_HALO).clipped(outer)
-        planes = texture.texture_measures(detector_input.channels(rgb[padded.slices_in(outer)]))
-        patches = block.at(window.downsample)
-        inner = patches.slices_in(padded.at(window.downsample))
-        found[:, *patches.slices_in(window)] = planes[:, *inner]
-
-    blocks = list(pixels.tiles(_BLOCK))
-    for done, _ in enumerate(thread_map(fill, blocks), 1):
-        progress(done / len(blocks), "Measuring the tissue")
-    return list(found)
+    halo = texture.TEXTURE_HALO // PATCH
+    return list(measured(measure, texture.MEASURES, halo, detector_input, window, progress))
 
 
 def _describe(pooled: list[np.ndarray]) -> Iterator[np.ndarray]:

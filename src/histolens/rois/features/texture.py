@@ -1,6 +1,7 @@
 """Local texture, averaged over patches: stain, nuclei, fibres, clefts and lumina."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import cv2
 import numpy as np
@@ -26,16 +27,22 @@ HEMATOXYLIN, COUNTERSTAIN, GLASS, PALE, CLUSTERS = range(5)
 FINE_EDGES = ENERGIES.start + 15
 
 _HALVINGS = PATCH.bit_length() - 1
+# Sobel's second derivatives: (xx + yy) / 2, (xx - yy) / 2 and xy.
+_HESSIAN = np.array(
+    [
+        [[1, 0, 1], [0, -4, 0], [1, 0, 1]],
+        [[0, -2, 0], [2, 0, 2], [0, -2, 0]],
+        [[1, 0, -1], [0, 0, 0], [-1, 0, 1]],
+    ],
+    np.float32,
+)
 
 
 def texture_measures(channels: Sequence[np.ndarray]) -> np.ndarray:
     """(MEASURES, rows / PATCH, columns / PATCH) from `DetectorInput.channels`."""
     hematoxylin, _, density = channels
     # The root evens out the contrast of pale and of dark tissue.
-    pyramids = [
-        _pyramid(hematoxylin),
-        _pyramid(np.sqrt(np.maximum(density + np.float32(0.02), 0))),
-    ]
+    pyramids = [_pyramid(hematoxylin), _pyramid(np.sqrt(_positive(density + np.float32(0.02))))]
     halves = [halved(channel) for channel in channels]
     amounts = _amounts(*halves, *(pyramid[2] for pyramid in pyramids))
     energies, directions = [], []
@@ -43,20 +50,19 @@ def texture_measures(channels: Sequence[np.ndarray]) -> np.ndarray:
         for pyramid in pyramids:
             across, down = slopes(pyramid[level])
             edges = magnitude(across, down)
-            energies += [_per_patch(plane, level) for plane in (edges, *_shapes(pyramid[level]))]
+            energies += [_per_patch(edges, level), *_shapes(pyramid[level], level)]
             if level in (1, 2):
                 directions += [
                     _per_patch(plane, level) for plane in _direction(across, down, edges)
                 ]
-    for level, plane in enumerate(_pyramid(halves[1])[:2], 1):
+    for level, plane in enumerate(_pyramid(halves[1], 2), 1):
         energies.append(_per_patch(magnitude(*slopes(plane)), level))
     return np.array([*amounts, *energies, *directions, *_compartments(*halves)])
 
 
 def magnitude(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The length of a vector. OpenCV's own rounds differently from one run to the next."""
-    squared = first * first
-    squared += second * second
+    squared = cv2.accumulateSquare(second, first * first)
     return np.sqrt(squared, out=squared)
 
 
@@ -67,12 +73,11 @@ def slopes(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def curvatures(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The lower and the higher eigenvalue of the Hessian."""
-    across, down = cv2.Sobel(plane, -1, 2, 0, scale=0.5), cv2.Sobel(plane, -1, 0, 2, scale=0.5)
-    spread = magnitude(across - down, cv2.Sobel(plane, -1, 1, 1))
-    across += down
-    return across - spread, across + spread
+    mean, spread = _hessian(plane)
+    return mean - spread, mean + spread
 
 
+@cache
 def disc(diameter: int) -> np.ndarray:
     """A structuring element."""
     offsets = np.arange(diameter) - diameter // 2
@@ -107,11 +112,24 @@ def _compartments(
         yield from (_per_patch(share * plane, 1) for plane in (hematoxylin, counterstain, grain))
 
 
-def _shapes(plane: np.ndarray) -> Iterator[np.ndarray]:
-    """How much each pixel is a blob, a ridge, a hole and a cleft."""
-    low, high = curvatures(plane)
-    for strength in -high, -low - np.abs(high), low, high - np.abs(low):
-        yield cv2.threshold(strength, 0, 0, cv2.THRESH_TOZERO)[1]
+def _hessian(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of its eigenvalues, and how far they lie from that."""
+    mean, *deviations = (cv2.filter2D(plane, -1, kernel) for kernel in _HESSIAN)
+    return mean, magnitude(*deviations)
+
+
+def _shapes(plane: np.ndarray, level: int) -> Iterator[np.ndarray]:
+    """How much each patch is a blob, a ridge, a hole and a cleft."""
+    mean, spread = _hessian(plane)
+    hollow = _positive(mean)
+    for bend in np.subtract(hollow, mean, out=mean), hollow:
+        # As far as the two eigenvalues differ it is a line, and the rest of the bend is round.
+        line = _per_patch(np.minimum(bend, spread), level)
+        yield from (_per_patch(bend, level) - line, 2 * line)
+
+
+def _positive(plane: np.ndarray) -> np.ndarray:
+    return cv2.threshold(plane, 0, 0, cv2.THRESH_TOZERO)[1]
 
 
 def _direction(across: np.ndarray, down: np.ndarray, edges: np.ndarray) -> list[np.ndarray]:
@@ -122,12 +140,13 @@ def _direction(across: np.ndarray, down: np.ndarray, edges: np.ndarray) -> list[
 
 def _step(plane: np.ndarray, level: float, slope: float) -> np.ndarray:
     """A soft threshold, from 0 to 1."""
-    return np.clip(plane * np.float32(slope) + np.float32(0.5 - slope * level), 0, 1)
+    ramp = cv2.addWeighted(plane, slope, plane, 0, 0.5 - slope * level)
+    return ramp.clip(0, 1, out=ramp)
 
 
-def _pyramid(plane: np.ndarray) -> list[np.ndarray]:
+def _pyramid(plane: np.ndarray, count: int = LEVELS) -> list[np.ndarray]:
     levels = [plane]
-    while len(levels) < LEVELS:
+    while len(levels) < count:
         levels.append(halved(cv2.GaussianBlur(levels[-1], (3, 3), 0)))
     return levels
 

@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike
 
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, stage
-from histolens.rois.map_grids import enclosing, even_parts
+from histolens.rois.covering import covering
+from histolens.rois.map_grids import enclosing
 from histolens.slides import Window
 
 MAX_MEMORY = 2**27
@@ -39,7 +40,7 @@ class KeptBlocks:
     ) -> np.ndarray:
         """The values in `window`. They are 0 in blocks that are not `wanted`."""
         blocks = [block for block in self._under(window) if not wanted or wanted(block)]
-        self.fill(blocks, progress)
+        self._fill(blocks, progress)
         values = np.zeros(window.shape, self._dtype)
         for block in blocks:
             self._file.seek(self._starts[block])
@@ -56,16 +57,21 @@ class KeptBlocks:
 
     def fill(self, windows: Iterable[Window], progress: Progress) -> None:
         """Compute their missing blocks, many at a time, since each call needs a wide margin."""
-        blocks = {block for window in windows for block in self._under(window)}
+        self._fill({block for window in windows for block in self._under(window)}, progress)
+
+    def _fill(self, blocks: Iterable[Window], progress: Progress) -> None:
         if not (missing := [block for block in blocks if block not in self._starts]):
             return
-        bounds = enclosing(missing).at(self._grid.downsample * self._side)
-        parts = list(even_parts(bounds, _MOST_BLOCKS))
+        step = self._grid.downsample * self._side
+        bounds = enclosing(missing).at(step)
+        is_missing = np.zeros(bounds.shape, bool)
+        for block in missing:
+            is_missing[block.at(step).slices_in(bounds)] = True
+        parts = covering(is_missing, bounds, 1, _MOST_BLOCKS)
         for done, part in enumerate(parts):
-            if near := [block for block in missing if block.clipped(part).size]:
-                area = enclosing(near)
-                step = stage(progress, done / len(parts), (done + 1) / len(parts))
-                self.keep(area, self._compute(area, step))
+            area = part.at(self._grid.downsample).clipped(self._grid)
+            report = stage(progress, done / len(parts), (done + 1) / len(parts))
+            self.keep(area, self._compute(area, report))
 
     def keep(self, area: Window, values: np.ndarray) -> None:
         """Take the values of some whole blocks. Those that are known stay as they are."""

@@ -8,12 +8,14 @@ import numpy as np
 from histolens.common.progress import Progress
 from histolens.rois.live.kept_blocks import KeptBlocks
 from histolens.rois.maps import Maps
-from histolens.rois.tiling import BOTTOM_UP_MAPS, LEARNED_HALO, Tiling
+from histolens.rois.tiling import BOTTOM_UP_MAPS, Tiling
 from histolens.slides import Window
 from histolens.tissue import map_tissue
 
 BLOCK = 64
 """In cells."""
+_NEAR = 16
+"""Smoothing stops at the edge of the tissue, so glass farther than this bears on no ROI."""
 
 
 class KeptMaps:
@@ -33,6 +35,7 @@ class KeptMaps:
         compute = partial(_records, tiling, record)
         # Bytes are copied many times faster than records.
         self._record, raw = record, np.dtype((np.uint8, (record.itemsize,)))
+        self._wanted: dict[Window, bool] = {}
         self._blocks = KeptBlocks(tiling.cells, raw, compute, BLOCK)
 
     def read(self, cells: Window, progress: Progress) -> Maps:
@@ -50,11 +53,12 @@ class KeptMaps:
 
     def is_wanted(self, block: Window) -> bool:
         """Whether a block, on any grid, can bear on the ROIs."""
-        cells = self._tiling.cells
-        near = block.at(cells.downsample).padded(LEARNED_HALO).clipped(cells)
-        return not self._tiling.is_large or bool(
-            self._tissue.section[near.at(self._tissue.cells.downsample).slices].any()
-        )
+        if block not in self._wanted:
+            cells = self._tiling.cells
+            near = block.at(cells.downsample).padded(_NEAR).clipped(cells)
+            under = self._tissue.section[near.at(self._tissue.cells.downsample).slices]
+            self._wanted[block] = not self._tiling.is_large or bool(under.any())
+        return self._wanted[block]
 
 
 def _records(tiling: Tiling, record: np.dtype, cells: Window, progress: Progress) -> np.ndarray:

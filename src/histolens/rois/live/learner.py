@@ -91,13 +91,18 @@ class LiveLearner:
         else:
             key = tiling.area, tiling.padded(tiling.cells, halo)
             if self._last is None or self._last[0] != key:
-                seen = view and view.at(tiling.cells.downsample).clipped(tiling.cells)
-                if on_partial and seen and 0 < 2 * seen.size <= tiling.cells.size > TILE**2:
-                    part = seen.at(tiling.mask_window.downsample).clipped(tiling.mask_window)
-                    on_partial(
-                        part, decider_of(seen, stage(progress, 0, 0)).decide(settings).labels(part)
-                    )
+                if on_partial and view and tiling.cells.size > TILE**2:
+                    for seen in _previews(tiling, view):
+                        part = seen.at(tiling.mask_window.downsample).clipped(tiling.mask_window)
+                        decision = decider_of(seen, stage(progress, 0, 0)).decide(settings)
+                        on_partial(part, decision.labels(part))
                 self._last = key, tiling.analysis(decider_of(tiling.cells, progress))
             found = self._last[1].decide(settings)
         strokes.paint(found.labels, found.window)
         return found
+
+
+def _previews(tiling: Tiling, view: Window) -> list[Window]:
+    """What is worth showing before an image that is then decided as a whole."""
+    parts = tiling.parts_in(view)
+    return parts if 2 * sum(part.size for part in parts) <= tiling.cells.size else parts[:1]

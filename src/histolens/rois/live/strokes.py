@@ -1,7 +1,7 @@
 """What the user has marked on an image, and the patches of it that live learning reads."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import cv2
@@ -10,6 +10,7 @@ import numpy as np
 from histolens.common.errors import HistoLensError
 from histolens.common.wording import listed
 from histolens.rois.examples import GroundTruth
+from histolens.rois.map_grids import bounds_of
 from histolens.rois.roi_parameters import MAX_CLASSES, ONE_CLASS, check_classes
 from histolens.rois.tiling import TILE
 from histolens.slides import Slide, Window
@@ -156,15 +157,4 @@ def _plain_names(values: np.ndarray) -> tuple[str, ...]:
 def _marked_in(truth: GroundTruth, tile: Window) -> Window:
     """The bounds of the known cells under `tile`."""
     part = tile.at(truth.window.downsample).clipped(truth.window)
-    known = truth.known[part.slices_in(truth.window)]
-    rows, columns = (np.flatnonzero(known.any(axis=axis)).tolist() for axis in (1, 0))
-    if not rows:
-        return replace(part, bottom=part.top)
-    top, left = part.top, part.left
-    return Window(
-        top + rows[0],
-        left + columns[0],
-        top + rows[-1] + 1,
-        left + columns[-1] + 1,
-        part.downsample,
-    )
+    return bounds_of(truth.known[part.slices_in(truth.window)].astype(np.uint8), part)
