@@ -74,7 +74,9 @@ def warm_workers(request):
 
 @pytest.fixture(autouse=True)
 def user_folder(tmp_path_factory, monkeypatch):
-    """Keep settings and recovered work away from the real user's."""
+    """Keep settings, recovered work and launchers away from the real user's."""
     folder = tmp_path_factory.mktemp("user")
     monkeypatch.setenv("HISTOLENS_HOME", str(folder))
+    places = folder / "Desktop", folder / "Menu"
+    monkeypatch.setattr("histolens.desktop.launchers._folders", lambda: places)
     return folder

@@ -109,7 +109,7 @@ def test_a_bad_file_gives_a_summary_and_status_1(study, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("line", "status", "message"),
     [
-        ("sperate study", 1, "Did you mean histolens separate?"),
+        ("sperate study", 1, "-m histolens separate"),
         ("separate study", 2, "--out"),
         ("separate nowhere --out out", 1, "nowhere does not exist"),
         ("separate empty --out out", 1, "No images"),

@@ -80,7 +80,8 @@ def test_the_user_folder_can_be_moved(tmp_path, monkeypatch):
         (HistoLensError("No tissue."), "No tissue."),
         (PermissionError(13, "Permission denied", "a.png"), "Permission denied: a.png"),
         (MemoryError(), "There is not enough free memory for this."),
-        (KeyError("x"), "Unexpected KeyError: 'x'"),
+        (KeyError("x"), "Unexpected error in HistoLens (KeyError). It is not something you did."),
+        (OSError("Truncated file"), "Truncated file"),
     ],
 )
 def test_any_failure_has_a_sentence(error, sentence):

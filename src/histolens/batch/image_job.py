@@ -13,7 +13,8 @@ from histolens.batch.outputs.record import ImageFacts, OutputRecord
 from histolens.batch.previews import Thumbnail
 from histolens.batch.recipe import Recipe, installed_versions, short_hash
 from histolens.batch.tasks import RUN, Work
-from histolens.common.errors import Cancelled, HistoLensError, describe
+from histolens.common.errors import Cancelled, HistoLensError, describe, is_expected
+from histolens.common.faults import WorkerFault
 from histolens.common.pages import picture_uri
 from histolens.common.seals import Seal
 from histolens.common.threads import single_threaded
@@ -63,6 +64,8 @@ def run_job(job: Job) -> Fresh | OutputRecord | str:
     except Cancelled:
         return "The run was stopped."
     except Exception as error:
+        if not is_expected(error):
+            raise WorkerFault.of(error) from None
         return describe(error)
 
 

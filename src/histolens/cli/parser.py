@@ -10,6 +10,7 @@ from histolens.batch import batch_parameters as batch
 from histolens.cells.cell_parameters import POSITIVE_THRESHOLD
 from histolens.common.errors import HistoLensError
 from histolens.common.parameter import Choice, Parameter, Switch
+from histolens.desktop.add_ons import ADD_ONS
 from histolens.exports import export_parameters as exports
 from histolens.rois import roi_parameters as rois
 from histolens.slides.pixel_size import PIXEL_SIZE
@@ -37,7 +38,9 @@ def viewer_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("files", metavar="FILE", nargs="*", type=Path, help="Images to open.")
+    parser.add_argument(
+        "files", metavar="FILE", nargs="*", type=Path, help="Images to open, or a project."
+    )
     parser.add_argument("--version", action=_Version, nargs=0, help="Print the version.")
     parser.set_defaults(handler="viewer.view")
     return parser
@@ -301,6 +304,17 @@ def _demo(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(handler="viewer.demo")
 
 
+def _launcher(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(handler="setting_up.launcher")
+    parser.add_argument("--remove", action="store_true", help="Remove it instead.")
+
+
+def _install(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(handler="setting_up.install")
+    meaning = "deep: PyTorch, for deep features; cluster: Dask, for --scheduler."
+    parser.add_argument("add_on", choices=ADD_ONS, help=meaning)
+
+
 COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "demo": ("Show the results on a sample. Without a display, save them as pictures.", _demo),
     "separate": ("Write a picture and the optical density of each stain.", _separate),
@@ -314,4 +328,6 @@ COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "reduce": ("Write a small slide that has full quality only in its ROIs.", _reduce),
     "tiles": ("Export a project's reviewed areas as image and mask tiles.", _tiles),
     "repair": ("List a project's lost files and conflicted copies, or put them right.", _repair),
+    "launcher": ("Add HistoLens to the desktop and the start menu.", _launcher),
+    "install": ("Install an add-on into the Python that runs HistoLens.", _install),
 }

@@ -1,5 +1,6 @@
-"""Progress on standard error: a bar in a terminal, and a line now and then in a log."""
+"""What goes to standard error: progress, and the details of unexpected errors."""
 
+import logging
 import signal
 import sys
 import threading
@@ -7,14 +8,43 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from histolens.common.errors import LOG
+from histolens.common.faults import fault_details
 from histolens.common.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 5
+_MOST_FAULTS = 3
+
+
+class _FaultList(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.details: dict[str, None] = {}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and (error := record.exc_info[1]):
+            self.details[fault_details(error)] = None
+        if sys.flags.dev_mode or not record.exc_info:
+            print(self.format(record), file=sys.stderr)
+
+
+@contextmanager
+def details_of_faults() -> Iterator[None]:
+    """End a command with the details of its unexpected errors. `python -X dev` adds their text."""
+    faults = _FaultList()
+    LOG.addHandler(faults)
+    try:
+        yield
+    finally:
+        LOG.removeHandler(faults)
+        for details in list(faults.details)[:_MOST_FAULTS]:
+            advice = "To report it, copy these details. They name no image, patient or folder."
+            print(f"\n{advice}\n\n{details}", file=sys.stderr)
 
 
 @contextmanager
 def shown_progress() -> Iterator[Progress]:
-    """A progress callback for the length of a command's work."""
+    """A progress callback: a bar in a terminal, and a line now and then in a log."""
     with ExitStack() as stack:
         # A job queue stops a run with SIGTERM. Like Ctrl+C, that should leave a report.
         if threading.current_thread() is threading.main_thread():

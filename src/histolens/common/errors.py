@@ -1,15 +1,20 @@
 """Failures that a user can understand and act on."""
 
 import errno
+import logging
 import os
 import sys
 from functools import cache
+
+from histolens.common.faults import kind_of
 
 MAX_NAME = 255
 _WINDOWS_MAX_PATH = 259
 # A folder must leave room for a short name in it.
 _WINDOWS_MAX_FOLDER = _WINDOWS_MAX_PATH - 12
 _SHARING_VIOLATION, _LOCK_VIOLATION, _NAME_TOO_LONG = 32, 33, 206
+
+LOG = logging.getLogger("histolens")
 
 
 class HistoLensError(ValueError):
@@ -70,13 +75,22 @@ def cause_of(error: OSError) -> str:
     return error.strerror or str(error)
 
 
+def is_expected(error: BaseException) -> bool:
+    """Whether the cause lies in the input or the computer, and not in the program."""
+    return isinstance(error, HistoLensError | OSError | MemoryError | Cancelled)
+
+
 def describe(error: BaseException) -> str:
-    """One sentence about any failure, for a status line or a report."""
-    if isinstance(error, HistoLensError):
-        return str(error)
+    """One sentence about any failure, for a status line or a report.
+
+    An unexpected error also goes to `LOG`, from where the window and the command offer details.
+    """
+    if not is_expected(error):
+        LOG.error("Unexpected error", exc_info=error)
+        return f"Unexpected error in HistoLens ({kind_of(error)}). It is not something you did."
     if isinstance(error, OSError) and error.strerror:
         path = error.filename2 or error.filename
         return f"{cause_of(error)}: {path}" if path else cause_of(error)
     if isinstance(error, MemoryError):
         return "There is not enough free memory for this."
-    return f"Unexpected {type(error).__name__}: {error}"
+    return "Cancelled." if isinstance(error, Cancelled) else str(error) or kind_of(error)

@@ -1,6 +1,5 @@
 """Background work: a `Runner` for previews and reading, and a `WriteQueue` for writes."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -82,12 +81,8 @@ class Worker(QObject):
         result, problem = None, None
         try:
             result = request.job(partial(self._report, request))
-        except Cancelled:
-            problem = "Cancelled."
         except Exception as error:
             problem = describe(error)
-            if not isinstance(error, HistoLensError | OSError | MemoryError):
-                logging.getLogger("histolens").exception("A background job failed")
         if threading.main_thread().is_alive():
             call_soon(partial(self._finish, request, result, problem))
 

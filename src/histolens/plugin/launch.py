@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from histolens.common.errors import HistoLensError
+from histolens.common.shell import python_command
+from histolens.desktop.consoles import UNSEEN
 from histolens.plugin.preferences import recall, remember
 
 PLUGIN = "napari-histolens"
@@ -25,22 +27,21 @@ raise SystemExit(not QOpenGLContext().create())
 
 
 def open_viewer(files: Sequence[Path]) -> None:
-    """Run the viewer with the widgets docked and the first of `files` open."""
+    """Run the viewer on the first of `files`, which may be a project, or on the start page."""
+    from histolens.annotations import is_project
     from histolens.slides import open_scenes
 
-    opened = [open_scenes(path) for path in files]
+    project = files[0] if len(files) == 1 and is_project(files[0]) else None
+    opened = [] if project else [open_scenes(path) for path in files]
     for scenes in opened[1:]:
         for scene in scenes:
             scene.close()
     if problem := window_problem():
         raise HistoLensError(f"The viewer cannot open. {problem}")
-    import napari
-
     from histolens.plugin.earlier_images import EarlierImages
     from histolens.plugin.reader import scene_layers
 
-    viewer = napari.Viewer(title="HistoLens", show=False)
-    widgets = dock_widgets(viewer, recall(_FRONT, WIDGETS[0]))
+    viewer, widgets, page = build_window(recall(_FRONT, WIDGETS[0]), resumes=bool(opened))
     session = widgets[WIDGETS[0]].session
     EarlierImages.of(session).add_files(Path(path).resolve() for path in files[1:])
     for scenes in opened[:1]:
@@ -48,6 +49,10 @@ def open_viewer(files: Sequence[Path]) -> None:
             viewer.add_image(data, **style)
     for name, widget in widgets.items():
         widget.parent().visibilityChanged.connect(partial(_remember_front, name))
+    if not opened:
+        page.present()
+    if project:
+        page.open_project(project)
     _run(viewer, widgets)
 
 
@@ -56,15 +61,32 @@ def demo() -> None:
     from histolens.plugin.demo import show_demo, write_demo
 
     if problem := window_problem():
-        print(f"{problem} Writing the results as pictures instead.")
+        print(problem, "Writing the results as pictures instead.", sep="\n")
         print(f"The pictures are in {write_demo(Path.cwd())}")
         return
-    import napari
-
-    viewer = napari.Viewer(title="HistoLens", show=False)
-    widgets = dock_widgets(viewer)
+    viewer, widgets, _ = build_window(WIDGETS[0], resumes=False)
     show_demo(viewer, widgets)
     _run(viewer, widgets)
+
+
+def build_window(front: str, *, resumes: bool) -> tuple[Any, dict[str, Any], Any]:
+    """HistoLens's own viewer, its widgets by name, and its start page. None is shown yet.
+
+    `resumes` opens the project of the last run.
+    """
+    import napari
+
+    from histolens.plugin.labels.navigator import Navigator
+    from histolens.plugin.session import Session
+    from histolens.plugin.start.ways_back import add_start_page, take_own_identity
+    from histolens.plugin.support.fault_dialog import watch_for_faults
+
+    viewer = napari.Viewer(title="HistoLens", show=False, show_welcome_screen=False)
+    take_own_identity()
+    watch_for_faults(owns_window=True)
+    Navigator(Session.of(viewer), resumes=resumes)
+    widgets = dock_widgets(viewer, front)
+    return viewer, widgets, add_start_page(widgets["ROI detection"])
 
 
 def dock_widgets(viewer: Any, front: str = WIDGETS[0]) -> dict[str, Any]:
@@ -110,9 +132,11 @@ def window_problem() -> str:
     if os.environ.get("QT_QPA_PLATFORM") == "offscreen" or (sys.platform == "linux" and not screen):
         return "There is no display."
     # Qt aborts the whole process when a display does not answer, so try in another one.
-    trial = subprocess.run([sys.executable, "-c", _OPEN_A_CANVAS], capture_output=True)
+    trial = subprocess.run(
+        [sys.executable, "-P", "-c", _OPEN_A_CANVAS], capture_output=True, **UNSEEN
+    )
     if b"QtBindingsNotFoundError" in trial.stderr:
-        return 'Qt is not installed: install HistoLens with its "[all]" extra.'
+        return f"Qt is not installed. Run: {python_command('pip', 'install', 'napari[pyqt6]')}"
     if trial.returncode:
         return "Qt could not open a window with OpenGL on this display."
     return ""

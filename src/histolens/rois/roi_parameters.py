@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from importlib.util import find_spec
 
 from histolens.common.errors import HistoLensError
 from histolens.common.parameter import Choice, Parameter, Text
+from histolens.desktop.add_ons import DEEP
 
 FEATURE_SETS = Choice(
     "features",
@@ -115,6 +115,4 @@ def require_deep() -> None:
 
 def deep_missing() -> str | None:
     """How to get the deep features, or None if they are installed."""
-    if find_spec("torch") and find_spec("transformers"):
-        return None
-    return 'Deep features need an add-on. In the HistoLens folder, run: pip install ".[deep]"'
+    return None if DEEP.is_installed else DEEP.advice

@@ -87,5 +87,5 @@ def test_a_scheduler_that_does_not_answer(images, out, monkeypatch):
 
 def test_without_the_extra(images, out, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(HistoLensError, match=r"pip install .*\[cluster\]"):
+    with pytest.raises(HistoLensError, match=r"-m histolens install cluster"):
         run_batch("separate", [images], out, scheduler="unused")

@@ -385,7 +385,7 @@ def test_any_order_of_actions_ends_in_the_right_result(viewer, user, editor, wid
     user.click(widget, "Detect ROIs")
     expected = widget.session.detector.value.detect(PHANTOM.image[::-1])
     np.testing.assert_array_equal(editor.annotation.roi(), expected.mask)
-    assert "A background job failed" not in caplog.text
+    assert "Unexpected error" not in caplog.text
 
 
 @pytest.mark.window

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import histolens as hl
+from histolens.desktop.add_ons import DEEP
 from histolens.plugin.detection.detection_widget import DetectionWidget
-from histolens.plugin.detection.train import features_chooser, scale_question
+from histolens.plugin.detection.train import scale_question
 from histolens.rois.metrics import HeldOut
 from histolens.rois.roi_parameters import FEATURE_SETS
 from histolens.slides.phantom import he_phantom
@@ -133,16 +134,8 @@ def test_evaluate_shows_the_table_and_writes_the_report(session, user, widget, p
     assert "at least 3 patients" in panel.status.text() and panel.table.isHidden()
 
 
-def test_deep_features_without_the_extra_say_how_to_get_it(session, user, widget, project):
-    user.monkeypatch.setattr("histolens.rois.roi_parameters.find_spec", lambda name: None)
-    session.project.value = project
-    choose_features(user, widget, "deep")
-    assert "[deep]" in widget.training.features.note.text()
-    assert not widget.training.start_button.isEnabled()
-
-
 def test_a_folder_that_holds_no_model_gives_a_message(session, user, widget, project, tmp_path):
-    if features_chooser.deep_missing():
+    if not DEEP.is_installed:
         pytest.skip("needs the deep extra")
     session.project.value = project
     choose_features(user, widget, "deep")

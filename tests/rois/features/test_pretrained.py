@@ -74,8 +74,8 @@ def test_a_missing_folder_is_refused(tmp_path):
 
 
 def test_without_the_extra_it_says_how_to_get_it(monkeypatch):
-    monkeypatch.setattr(roi_parameters, "find_spec", lambda name: None)
-    with pytest.raises(HistoLensError, match=r"pip install .*\[deep\]"):
+    monkeypatch.setattr("histolens.desktop.add_ons.find_spec", lambda name: None)
+    with pytest.raises(HistoLensError, match=r"-m histolens install deep"):
         train_detector([phantom(0).image], [phantom(0).roi], features="deep", model="a/model")
 
 

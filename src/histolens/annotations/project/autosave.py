@@ -1,12 +1,11 @@
 """Saving in the background, in the order of the edits."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable
 
 from histolens.annotations.project.document import Document
-from histolens.common.errors import HistoLensError, describe
+from histolens.common.errors import LOG, describe
 
 PAUSE_SECONDS = 0.1
 """Between two saves, so that a dragged slider does not keep the disk busy."""
@@ -59,7 +58,7 @@ class Autosaver:
             try:
                 self._on_synced(document, notices)
             except Exception:
-                logging.getLogger("histolens").exception("Reporting a save failed")
+                LOG.exception("Reporting a save failed")
 
     def _next(self) -> Document | None:
         with self._changed:
@@ -77,8 +76,6 @@ class Autosaver:
                 self._take_over_unsaved(document)
             return document.sync()
         except Exception as error:
-            if not isinstance(error, HistoLensError):
-                logging.getLogger("histolens").exception("Saving labels failed")
             document.problem = describe(error)
             return []
 

@@ -17,12 +17,12 @@ from histolens.annotations.project.work_lists import (
 )
 from histolens.common.errors import DamagedFileError, HistoLensError, cause_of, too_long
 from histolens.common.files import PathLike, patiently, read_bytes, write_bytes
+from histolens.common.shell import python_command
 from histolens.common.stored import MAX_STORED_BYTES
 from histolens.slides import Slide, fingerprint, open_image, scene_path
 
 INDEX = "project.json"
 DETECTOR, PREVIOUS_DETECTOR = "detector.json", "detector.previous.json"
-REPAIR_ADVICE = "Repair this in the ROI detection widget, or with “histolens repair --restore”."
 _LOCK_SECONDS = 10
 _LONGEST_INSIDE = 110
 """Characters of the longest path in a project, which is that of a reader's earlier labels."""
@@ -90,7 +90,7 @@ class ProjectFolder:
                 raise
             raise DamagedListError(
                 f"The list of images of {self.folder.name} is damaged, or was changed by another "
-                "program. Restore it with “Open project…”, or with “histolens repair --restore”."
+                f"program. Restore it with “Open project…”, or run: {self._repair('--restore')}"
             ) from error
 
     def write_list(self, index: Index) -> bytes:
@@ -147,8 +147,8 @@ class ProjectFolder:
         try:
             return self._detector(DETECTOR)
         except DamagedFileError as error:
-            message = f"The project's detector is damaged. {REPAIR_ADVICE} Or train again."
-            raise DamagedFileError(message) from error
+            message = "The project's detector is damaged. Training again replaces it."
+            raise DamagedFileError(f"{message} {self.repair_advice()}") from error
 
     def previous_detector(self) -> "rois.Detector | None":
         """The detector that `set_detector` last replaced, unless its file is damaged."""
@@ -175,6 +175,13 @@ class ProjectFolder:
                 patiently(lambda: (self.folder / DETECTOR).replace(aside))
             except HistoLensError:
                 return
+
+    def repair_advice(self, option: str = "--restore") -> str:
+        """How to put a file right. `option` is that of the repair command."""
+        return f"Repair this in the ROI detection widget, or run: {self._repair(option)}"
+
+    def _repair(self, option: str) -> str:
+        return python_command("histolens", "repair", option, self.folder)
 
     def _detector(self, name: str) -> "rois.Detector | None":
         return rois.Detector.load(self.folder / name) if (self.folder / name).exists() else None

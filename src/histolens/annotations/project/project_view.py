@@ -23,7 +23,6 @@ from histolens.annotations.project.entries import (
 )
 from histolens.annotations.project.project_folder import (
     INDEX,
-    REPAIR_ADVICE,
     ProjectFolder,
     is_project,
 )
@@ -269,7 +268,7 @@ class ProjectView(ProjectFolder):
                 else "There is no earlier version."
             )
         )
-        raise LostLabelsError(f"{cause} {REPAIR_ADVICE}", cause)
+        raise LostLabelsError(f"{cause} {self.repair_advice()}", cause)
 
     def title_of(self, entry: Entry) -> str:
         """An image's name, with that of the reader if there are several."""

@@ -70,7 +70,7 @@ def check_project(project: ProjectView, read: Collection[str] | None = None) -> 
 def unmerged_notes(project: ProjectView) -> list[str]:
     """A line for each conflicted copy and piece of recovered work, which results leave out."""
     return [
-        f"{repair.text} That is left out until “histolens repair --merge”."
+        f"{repair.text} That is left out until it is merged. {project.repair_advice('--merge')}"
         if repair.set_aside
         else repair.text
         for repair in _unmerged(_views(project))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from histolens.annotations.labels import versions
-from histolens.annotations.project.project_folder import REPAIR_ADVICE, ProjectFolder
+from histolens.annotations.project.project_folder import ProjectFolder
 from histolens.annotations.rulers import Rulers
 from histolens.cells.stored_edits import CellEdits, CellSettings
 from histolens.common.errors import DamagedFileError, HistoLensError
@@ -73,7 +73,7 @@ class SideFile(Generic[Value]):
                 return self.kind.load(path)
         if self.exists:
             raise DamagedFileError(
-                f"The {self.kind.FORMAT} in {self.path} are damaged. {REPAIR_ADVICE}"
+                f"The {self.kind.FORMAT} in {self.path} are damaged. {self.project.repair_advice()}"
             )
         return self.kind()
 

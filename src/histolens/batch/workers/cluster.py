@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from cachetools.func import ttl_cache
 
 from histolens.common.errors import HistoLensError
+from histolens.desktop.add_ons import CLUSTER
 
 _CONNECT_SECONDS = 10
 
@@ -21,9 +22,7 @@ def connect(address: str) -> Iterator[tuple[Executor, Callable[[], int]]]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise HistoLensError(
-            'A cluster needs Dask. In the HistoLens folder, run: pip install ".[cluster]"'
-        ) from error
+        raise HistoLensError(CLUSTER.advice) from error
     # Without an address, Client would start a cluster of its own.
     if not address.strip():
         raise HistoLensError("The scheduler's address is empty.")

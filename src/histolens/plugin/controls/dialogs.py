@@ -37,6 +37,12 @@ def ask_folder(parent: QWidget, title: str) -> Path | None:
     return _visited(name) if name else None
 
 
+def ask_project_folder(parent: QWidget, *, is_new: bool) -> Path | None:
+    """Let the user choose the folder of a project, or one to start a project in."""
+    new = "Make or choose a folder for the new project"
+    return ask_folder(parent, new if is_new else "Choose the project's folder")
+
+
 def ask_save_path(parent: QWidget, title: str, suggestion: str, filters: str) -> Path | None:
     """Let the user name a file to write. A name typed without a suffix gets the chosen one."""
     start = str(Path(recall("folder", "")) / safe_name(suggestion))

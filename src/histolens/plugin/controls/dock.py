@@ -14,6 +14,7 @@ from histolens.plugin.controls.image_chooser import ImageChooser
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.jobs import Runner, WriteQueue
 from histolens.plugin.session import Session
+from histolens.plugin.support.fault_dialog import watch_for_faults
 
 WIDTH = 340
 
@@ -26,6 +27,7 @@ class Dock(QWidget):
     def __init__(self, napari_viewer: ViewerModel, *, choose_image: bool = True) -> None:
         super().__init__()
         self.session = Session.of(napari_viewer)
+        watch_for_faults()
         self.is_in_front = False
         """Whether it is in sight, and not behind another tab."""
         self._dock: QDockWidget | None = None

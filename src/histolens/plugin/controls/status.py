@@ -4,10 +4,12 @@ from typing import TypeVar
 
 from qtpy.compat import isalive
 from qtpy.QtCore import QEvent, QObject, QTimer
-from qtpy.QtWidgets import QProgressBar, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QProgressBar, QPushButton, QVBoxLayout, QWidget
 
+from histolens.desktop.add_ons import DEEP
 from histolens.plugin.controls.basic import button, row, stack, text_label
 from histolens.plugin.jobs import Worker
+from histolens.plugin.support.add_on_dialog import INSTALL, add_on_news, offer_add_on
 
 Watched = TypeVar("Watched", bound=Worker)
 
@@ -29,6 +31,7 @@ class StatusLine(QWidget):
             panel.last_used = lambda: None
         self._workers: list[Worker] = []
         self.message = text_label()
+        self.install_button: QPushButton | None = None
         self._activity = text_label()
         self._bar = QProgressBar()
         self.cancel_button = button("Cancel", self._cancel)
@@ -59,10 +62,26 @@ class StatusLine(QWidget):
         self._show(message, "")
 
     def warn(self, message: str) -> None:
-        """Show a problem."""
-        self._show(message, _PROBLEM_STYLE)
+        """Show a problem. If it is that the deep add-on is missing, offer to install that."""
+        if DEEP.need not in message:
+            self._show(message, _PROBLEM_STYLE)
+            return
+        if self.install_button is None:
+            self.install_button = button(INSTALL, offer_add_on, DEEP.size, main=True)
+            self.layout().insertWidget(self.layout().indexOf(self._activity), self.install_button)
+            add_on_news().installed.connect(self._on_installed)
+        self._show(message.replace(DEEP.advice, DEEP.need), _PROBLEM_STYLE)
+        self._move_under(None)
+        self.message.show()
+        self.install_button.show()
+
+    def _on_installed(self) -> None:
+        if DEEP.need in self.text():
+            self.say("The add-on is installed. Try again.")
 
     def _show(self, message: str, style: str) -> None:
+        if self.install_button is not None:
+            self.install_button.hide()
         if style != self.message.styleSheet():
             self.message.setStyleSheet(style)
         self.message.setText(message)

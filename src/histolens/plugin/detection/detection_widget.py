@@ -79,6 +79,11 @@ class DetectionWidget(Dock):
         """Find the ROIs of the current image, as soon as it is open."""
         self.detecting.proposals.detect()
 
+    def show_project(self) -> None:
+        """Come to the front, with the project's list of images."""
+        self.tabs.setCurrentIndex(list(self._pages).index("Project"))
+        self.parentWidget().raise_()
+
     def _show_export(self) -> None:
         self.tabs.setCurrentIndex(list(self._pages).index("Export"))
 

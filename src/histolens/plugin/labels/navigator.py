@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import QObject, QTimer, Signal
@@ -18,7 +19,7 @@ from histolens.common.progress import Progress
 from histolens.common.wording import counted
 from histolens.plugin.jobs import Runner, WriteQueue, call_soon
 from histolens.plugin.labels.editor import LabelsEditor
-from histolens.plugin.preferences import recall, remember
+from histolens.plugin.labels.recent_projects import ask_drive, last_project, note_project
 from histolens.plugin.session import Session
 from histolens.slides import Slide, Window
 
@@ -40,7 +41,7 @@ class Navigator(QObject):
         """The navigator of `session`. On first use it resumes the last project."""
         return session.findChild(cls) or cls(session)
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, *, resumes: bool = True) -> None:
         super().__init__(session)
         self._session, self._editor = session, LabelsEditor.of(session)
         self.runner = Runner(self)
@@ -68,8 +69,8 @@ class Navigator(QObject):
         }.items():
             with suppress(ValueError):  # The user has a key of their own there.
                 session.viewer.bind_key(key, action)
-        if self.project is None and (last := recall("project", "")) and is_project(last):
-            self.open_project(Path(last), Project.open, leave_image=True)
+        if resumes and self.project is None and (last := last_project()):
+            ask_drive(self, partial(_if_there, last), self._resume)
 
     @property
     def project(self) -> Project | None:
@@ -205,6 +206,10 @@ class Navigator(QObject):
         else:
             self.said.emit("No other image is unfinished.")
 
+    def _resume(self, folder: Path | None) -> None:
+        if folder is not None:
+            self.open_project(folder, Project.open, leave_image=True)
+
     def _neighbour(self, offset: int) -> Entry | None:
         entries = self.project.entries if self.project else ()
         return self.listing.neighbour(entries, self._current_id, offset)
@@ -256,7 +261,7 @@ class Navigator(QObject):
     def _on_project_changed(self) -> None:
         self._current_id = self._bookmarked = None
         self._prefetched = {}
-        remember("project", str(self.project.labels_folder) if self.project else "")
+        note_project(self.project.labels_folder if self.project else None)
 
     def _on_camera_moved(self) -> None:
         if self.project is not None:
@@ -275,6 +280,12 @@ def _ask_to_restore(folder: Path) -> bool:
 def _restored(folder: Path) -> Project:
     Project(folder).restore_list()
     return Project.open(folder)
+
+
+def _if_there(folder: Path) -> Path | None:
+    with suppress(OSError):
+        return folder if is_project(folder) else None
+    return None
 
 
 def _ask_who_reads(project: Project) -> Project | None:

@@ -39,6 +39,7 @@ from histolens.plugin.controls.dialogs import (
     ask_files,
     ask_folder,
     ask_pixel_size,
+    ask_project_folder,
 )
 from histolens.plugin.controls.keys import SelectableList
 from histolens.plugin.controls.menu_button import Choices, MenuButton
@@ -179,7 +180,7 @@ class ProjectPanel(QWidget):
         return [self._model.entries[i.row()] for i in self.list.selectionModel().selectedRows()]
 
     def _choose_project(self, opener: Callable[..., Project]) -> None:
-        if folder := ask_folder(self, "Choose the project's folder"):
+        if folder := ask_project_folder(self, is_new=opener != Project.open):
             self.status.say()
             self._navigator.open_project(folder, opener)
 

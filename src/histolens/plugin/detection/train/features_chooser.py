@@ -1,9 +1,12 @@
 """Choose the features that the next training or evaluation uses."""
 
-from histolens.plugin.controls.basic import button, text_label
+from histolens.desktop.add_ons import DEEP
+from histolens.plugin.controls.basic import button
 from histolens.plugin.controls.dialogs import ask_folder
 from histolens.plugin.controls.forms import Form
-from histolens.rois.roi_parameters import FEATURE_SETS, MODEL, deep_missing
+from histolens.plugin.controls.status import StatusLine
+from histolens.plugin.support.add_on_dialog import add_on_news
+from histolens.rois.roi_parameters import FEATURE_SETS, MODEL
 
 
 class FeaturesChooser(Form):
@@ -11,10 +14,11 @@ class FeaturesChooser(Form):
 
     def __init__(self) -> None:
         super().__init__(FEATURE_SETS, MODEL)
-        self._model, self.note = self.controls[MODEL.name], text_label()
+        self._model, self.note = self.controls[MODEL.name], StatusLine()
         self._model.editor.native.parent().layout().addWidget(button("Folder…", self._browse))
         self.layout().addWidget(self.note)
         self.changed.connect(self._refresh)
+        add_on_news().installed.connect(self._on_installed)
         self._refresh()
 
     @property
@@ -29,12 +33,15 @@ class FeaturesChooser(Form):
     @property
     def problem(self) -> str:
         """Why these features cannot be used, or an empty string."""
-        return (deep_missing() or "") if self.features == "deep" else ""
+        return DEEP.need if self.features == "deep" and not DEEP.is_installed else ""
 
     def _refresh(self, *_: object) -> None:
         self._model.setVisible(self.features == "deep" and not self.problem)
-        self.note.setText(self.problem)
+        self.note.warn(self.problem)
         self.note.setVisible(bool(self.problem))
+
+    def _on_installed(self) -> None:
+        self.changed.emit({FEATURE_SETS.name: self.features})
 
     def _browse(self) -> None:
         if folder := ask_folder(self, "Choose the folder of a pretrained model"):

@@ -1,0 +1,1 @@
+"""Life without a terminal: the launcher, and installing add-ons."""

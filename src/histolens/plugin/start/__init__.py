@@ -1,0 +1,1 @@
+"""The start page of the window that HistoLens itself opens."""
