@@ -110,10 +110,10 @@ def write_scenes(path, scenes, sizes=None):
     return path
 
 
-def write_czi(path, scenes, channels=1):
+def write_czi(path, scenes, channels=1, compression=None):
     """The scenes lie side by side, away from the origin. Pixels are 0.5 µm."""
     czi = pytest.importorskip("pylibCZIrw.czi", reason="only libCZI writes CZI files")
-    with czi.create_czi(str(path)) as document:
+    with czi.create_czi(str(path), compression_options=compression) as document:
         for index, scene in enumerate(scenes):
             place = 1000 * index - 700, 30 * index + 11
             for channel in range(channels):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 
 import imagecodecs
 import numpy as np
@@ -28,6 +29,16 @@ def test_czi_across_tiles_and_depths(tmp_path, field, bits):
     assert (slide.name, slide.scene) == ("a.czi", None)
     np.testing.assert_array_equal(slide.read(), rgb)
     assert difference(slide.read(hl.Window(0, 0, 350, 450, 4)), shrunk(rgb, 4)).max() <= 1
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+def test_czi_with_zstd_is_right_or_refused(tmp_path, picture, bits):
+    samples = picture if bits == 8 else picture.astype(np.uint16) << 8
+    path = write_czi(tmp_path / "a.czi", [samples], compression="zstd1:PreProcess=HiLoByteUnpack")
+    if bits == 16 and sys.version_info < (3, 12):
+        refused(path, "Python 3.12 or newer")
+    else:
+        np.testing.assert_array_equal(hl.open_image(path).read(), picture)
 
 
 @pytest.mark.parametrize("step", [2, 3])

@@ -1,9 +1,9 @@
-"""Zeiss CZI files, through Zeiss's own libCZI where that can be installed."""
+"""Zeiss CZI files, through czifile, or through Zeiss's libCZI on Python 3.11."""
 
 import math
 import os
+import sys
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from histolens.slides.readers.handles import FileHandle
 _TILE = 1024
 _CACHE_BYTES = 64 << 20
 """For decoded camera frames, which are larger than our tiles."""
+_ZSTD1 = 6
 _WHITE = (1.0, 1.0, 1.0)
 
 
@@ -42,16 +43,29 @@ def open_czi(path: Path, scene: int | None) -> Pyramid:
 
 
 def _open_document(path: Path) -> Any:
-    if find_spec("pylibCZIrw") is None:
+    if sys.version_info >= (3, 12):
         return BlockReader(path, _CACHE_BYTES)
     from pylibCZIrw import czi
 
-    return czi.CziReader(
+    document = czi.CziReader(
         os.fspath(path),
         cache_options=czi.CacheOptions(czi.CacheType.Standard, _CACHE_BYTES),
         # Coarse tiles are padded with black where nothing was scanned, which their masks tell.
         reader_options=czi.ReaderOptions(enable_mask_awareness=True),
     )
+
+    def refuse_packed(_: int, block: Any) -> bool:
+        # libCZI unpacks a third of each such block, and leaves the rest as it found the memory.
+        if (block.pixelType.name, block.compressionModeRaw) == ("Bgr48", _ZSTD1):
+            raise checks.unsupported(
+                path.name,
+                "a 16-bit CZI with zstd compression",
+                "It opens if HistoLens is installed with Python 3.12 or newer",
+            )
+        return True
+
+    document.enumerate_subblocks(refuse_packed)
+    return document
 
 
 def _check_is_one_colour_image(document: Any, name: str) -> None:

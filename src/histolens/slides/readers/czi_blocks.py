@@ -1,4 +1,4 @@
-"""CZI files through czifile, on the Pythons for which Zeiss's libCZI has no wheel."""
+"""CZI files through czifile, which unlike Zeiss's libCZI needs no wheel for each Python."""
 
 import threading
 from collections.abc import Callable, Sequence
