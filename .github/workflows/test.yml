@@ -14,11 +14,11 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
-        python: ["3.11", "3.13"]
+        python: ["3.11", "3.13", "3.15"]
         qt: [pyqt6]
         resolution: [highest]
         include:
-          - { os: ubuntu-latest, python: "3.12", qt: pyside6, resolution: highest }
+          - { os: ubuntu-latest, python: "3.14", qt: pyside6, resolution: highest }
           - { os: ubuntu-latest, python: "3.11", qt: pyqt6, resolution: lowest-direct }
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
@@ -46,3 +46,4 @@ jobs:
           activate-environment: true
       - run: uv pip install -e ".[dev]"
       - run: ruff check . && ruff format --check . && mypy && lint-imports && mkdocs build --strict
+      - run: .ci/wheels
