@@ -1,6 +1,7 @@
 """Hand edits survive any sequence of actions, and a process that is killed at any moment."""
 
 import multiprocessing
+import os
 import random
 import subprocess
 import sys
@@ -111,7 +112,8 @@ class Workspace(RuleBasedStateMachine):
 
 
 TestWorkspace = Workspace.TestCase
-TestWorkspace.settings = settings(max_examples=25, stateful_step_count=30)
+# Each use of a file is far slower on Windows.
+TestWorkspace.settings = settings(max_examples=5 if os.name == "nt" else 25, stateful_step_count=30)
 
 CAN_FORK = "forkserver" in multiprocessing.get_all_start_methods()
 KILLS = 100 if CAN_FORK else 10

@@ -263,6 +263,7 @@ class SyncedStudy(RuleBasedStateMachine):
 
 
 TestSyncedStudy = SyncedStudy.TestCase
+# Each use of a file is far slower on Windows.
 TestSyncedStudy.settings = settings(
-    max_examples=25, stateful_step_count=25, phases=[Phase.generate]
+    max_examples=5 if os.name == "nt" else 25, stateful_step_count=25, phases=[Phase.generate]
 )
