@@ -216,3 +216,21 @@ def test_stain_outside_the_nuclei_is_pointed_out(share, background):
 def test_only_the_real_cytoplasmic_stain_is_pointed_out(path):
     notes = hl.detect_cells(path).notes
     assert any("outside the nuclei" in note for note in notes) == ("fhl2" in path.name)
+
+
+def test_only_the_part_of_a_tile_that_is_counted_goes_through_the_network(monkeypatch):
+    slide = hl.open_image(he_phantom((500, 500)).image, pixel_size_um=0.5)
+    whole, part, seen = hl.detect_cells(slide), hl.Window(211, 305, 290, 377), []
+    maps = counting.nucleus_maps
+    monkeypatch.setattr(counting, "nucleus_maps", lambda rgb: seen.append(rgb.size) or maps(rgb))
+    cropped, expected = hl.detect_cells(slide, within=part), whole.nuclei.within(part)
+    assert sum(seen) < 0.3 * 500 * 500 * 3 and len(expected) > 5
+    assert point_matches(cropped.centres, whole.centres[expected], 0.5) == (len(expected),) * 3
+
+
+def test_a_guessed_or_coarse_scale_gives_no_figure_in_silence():
+    drawn = immunostain()
+    with pytest.raises(hl.HistoLensError, match="needs the image's pixel size"):
+        hl.detect_cells(drawn.rgb).hot_spot(area_mm2=0.01)
+    coarse = cv2.resize(drawn.rgb, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+    assert "small nuclei are missed" in hl.detect_cells(coarse, pixel_size_um=2).notes[0]

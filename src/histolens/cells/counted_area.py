@@ -56,10 +56,6 @@ class CountedArea:
         """Whether each full-resolution (row, column) lies in the area."""
         return self.mask[cells_of(self.window, points)]
 
-    def touches(self, window: Window) -> bool:
-        """Whether any of `window` lies in the area."""
-        return bool(self.mask[window.at(self.window.downsample).slices].any())
-
 
 def window_of(slide: Slide, plane: Any, what: str) -> Window:
     """The grid of an array that covers the whole image, at its size or any other."""

@@ -21,6 +21,7 @@ from histolens.stains import StainSet
 from histolens.tissue import map_tissue
 from histolens.tissue.artefacts import Kind
 
+_COARSE_UM = 1.1
 _DENSITY_SIGMA_UM = 40
 _DENSITY_SIDE = 1024
 _CLEARLY_STAINED = 0.2
@@ -101,13 +102,15 @@ class Cells:
         if self.is_stale:
             return (f"These cells were found at {self.pixel_size_um:.2g} µm a pixel. Count again.",)
         notes = []
-        if len(self) and map_tissue(self.slide).is_little:
-            notes.append("There is little or no tissue, so these cells may be dust.")
+        if map_tissue(self.slide).is_little:
+            notes.append("Little or no tissue was found, so any cells may be dust.")
         if self.is_scored and self._stains_more_than_nuclei:
             notes.append(
                 f"Most of the {self.stains.names[1]} lies outside the nuclei. Only nuclei are "
                 "scored, so these figures do not measure a cytoplasmic or membrane stain."
             )
+        if self.pixel_size_um > _COARSE_UM and not self.is_imported:
+            notes.append("The pixels are coarse, so small nuclei are missed. Count at 20× or 40×.")
         if not self.slide.pixel_size_um:
             notes.append(
                 f"The pixel size is unknown, and was estimated from the nuclei as "
@@ -199,6 +202,10 @@ class Cells:
             raise HistoLensError(f"A hot spot needs at least one cell, not {count}.")
         radius = None
         if area_mm2 is not None:
+            if not self.slide.pixel_size_um:
+                raise HistoLensError(
+                    "A hot spot in mm² needs the image's pixel size. Give that, or use 500 cells."
+                )
             radius = math.sqrt(HOT_SPOT_AREA.check(area_mm2) / math.pi) * 1000 / self.scale_um
         among = slice(None) if chosen is None else chosen
         return find_hot_spot(self.centres[among], self.positive[among], count, radius)

@@ -25,9 +25,9 @@ from histolens.tissue.tissue_map import NOT_A_SECTION
 
 MAX_PIXEL_UM = 2.1
 MAX_NUCLEUS_UM = 100
-TILE = 768
-_HALO = 48
-"""Both are multiples of the network's stride, so every tile meets it on the same grid."""
+TILE = 512
+_HALO, _CROP_STEP = 48, 32
+"""All are multiples of the network's stride, so every tile meets it on the same grid."""
 _LABELS_TILE, _LABELS_HALO = 2048, 256
 _GAP_UM = 100
 
@@ -104,8 +104,22 @@ def _detected(slide: Slide, area: CountedArea, size: float, progress: Progress) 
             kept &= ~hidden[cells_of(tile, found.centres)]
         return with_colours(found[kept], rgb, padded)
 
-    tiles = [tile for tile in tissue.tiles(whole, TILE) if area.touches(tile)]
-    return _of_tiles(find, tiles, progress, "Finding nuclei")
+    tiles = (_cropped(tile, on_section, tissue.cells) for tile in tissue.tiles(whole, TILE))
+    tiles = (_cropped(tile, area.mask, area.window) for tile in tiles if tile.size)
+    return _of_tiles(find, [tile for tile in tiles if tile.size], progress, "Finding nuclei")
+
+
+def _cropped(tile: Window, mask: np.ndarray, grid: Window) -> Window:
+    """The part of `tile` that a boolean `mask` over `grid` reaches into. It may be empty."""
+    cells = tile.at(grid.downsample).clipped(grid)
+    left, top, width, height = cv2.boundingRect(mask[cells.slices].view(np.uint8))
+    if not width:
+        return Window(0, 0, 0, 0, tile.downsample)
+    top, left = top + cells.top, left + cells.left
+    box = Window(top, left, top + height, left + width, grid.downsample).at(tile.downsample)
+    first, last = np.array([(box.top, box.left), (box.bottom, box.right)]) / _CROP_STEP
+    edges = np.r_[np.floor(first), np.ceil(last)].astype(int) * _CROP_STEP
+    return Window(*edges.tolist(), tile.downsample).clipped(tile)
 
 
 def _is_labels(nuclei: Any) -> bool:

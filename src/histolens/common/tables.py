@@ -28,11 +28,14 @@ def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[obj
 def _cell(value: object) -> str:
     if value is None:
         return ""
-    if isinstance(value, Integral):
+    # The built-in types come first, since an abstract one is slow to check a million times.
+    if isinstance(value, float):
+        return f"{value:.10g}" if math.isfinite(value) else ""
+    if isinstance(value, (int, Integral)):
         return str(value)
     if isinstance(value, Real):
         # Through its shortest text, so that a float32 does not gain digits that it never had.
-        return f"{float(str(value)):.10g}" if math.isfinite(value) else ""
+        return _cell(float(str(value)))
     text = str(value)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 

@@ -6,6 +6,7 @@ It learns from two sets under CC BY 4.0: TNBC (Naylor et al., doi:10.5281/zenodo
 NuInsSeg (Mahbod et al., doi:10.1038/s41597-024-03117-2).
 """
 
+import copy
 import sys
 
 import cv2
@@ -59,6 +60,18 @@ class NucleusUNet(nn.Module):
             skips.pop()
             planes = mix(up(planes) + skips[-1])
         return self.head(planes)
+
+
+def for_opencv(network):
+    """The same function with a sigmoid. OpenCV runs its head faster as a sub-pixel convolution."""
+    padded = nn.functional.pad(network.head.weight, (1, 1, 1, 1))
+    phases = [padded[..., row::2, column::2].flip(2, 3) for row in (0, 1) for column in (0, 1)]
+    head = nn.Conv2d(WIDTHS[0], 8, 3, padding=1)
+    head.weight.data = torch.stack(phases, 2).permute(1, 2, 0, 3, 4).flatten(0, 1)
+    head.bias.data = network.head.bias.repeat_interleave(4)
+    network = copy.deepcopy(network)
+    network.head = nn.Sequential(head, nn.PixelShuffle(2), nn.Sigmoid())
+    return network
 
 
 def batches(rng):
@@ -115,7 +128,7 @@ def main(steps=32_000):
         mean += (loss.item() - mean) / min(step + 1, 200)
         if (step + 1) % 2000 == 0 or step + 1 == steps:
             print(f"step {step + 1}: loss {mean:.4f}", flush=True)
-            export(nn.Sequential(network, nn.Sigmoid()), planes[:1].contiguous(), WEIGHTS)
+            export(for_opencv(network), planes[:1].contiguous(), WEIGHTS)
             network.train()
 
 
