@@ -74,7 +74,7 @@ def small_roi_at(
 
 
 def _saliency(runs: Runs, downsample: float, maps: SaliencyMaps | None) -> np.ndarray | float:
-    """That in the middle of each run. What was drawn by hand is as salient as the threshold."""
+    """The saliency in the middle of each run. What was drawn has at least the threshold's."""
     if maps is None:
         return 1.0
     grid = maps.window

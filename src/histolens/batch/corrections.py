@@ -49,7 +49,7 @@ class Corrections:
 
 
 @dataclass(frozen=True)
-class Marked:
+class ImageRois:
     """The ROIs of one image."""
 
     labels: Annotation
@@ -77,7 +77,7 @@ def mark_rois(
     stains: StainSettings,
     corrections: Corrections | None,
     progress: Progress,
-) -> Marked:
+) -> ImageRois:
     """Detect as `recipe` says. A project's ground truth and hand labels take precedence."""
     detector = recipe.detector or rois.Detector.builtin()
     entry, saved = corrections.project.labelled(corrections.entry) if corrections else (None, None)
@@ -87,7 +87,7 @@ def mark_rois(
         else:
             stays = not needs_proposal(entry, saved, detector)
         if stays:
-            return Marked(saved, saved, entry)
+            return ImageRois(saved, saved, entry)
     classes = ClassList.of(dict.fromkeys(detector.classes))
     classes = corrections.project.classes if corrections else classes
     if recipe.from_pen:
@@ -96,10 +96,10 @@ def mark_rois(
         labels.propose(ProposedPart(drawn.window, drawn.mask), PEN)
         warnings = () if drawn.mask.any() else (NO_OUTLINE,)
         entry = entry and entry.changed(proposal=None)
-        return Marked(labels, labels if entry else drawn, entry, warnings)
+        return ImageRois(labels, labels if entry else drawn, entry, warnings)
     found = detect_with_strokes(slide, saved, detector, progress, stains)
     labels = saved or Annotation(slide.shape, found.window.downsample, classes)
     labels.propose(found, detector.identity)
     entry = entry and entry.changed(proposal=record_of(found, detector, labels.classes))
     doubt = float(found.small.uncertainty.mean())
-    return Marked(labels, labels if entry else found, entry, tuple(found.warnings), doubt)
+    return ImageRois(labels, labels if entry else found, entry, tuple(found.warnings), doubt)

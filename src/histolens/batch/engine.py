@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from histolens.batch.batch_parameters import DEFAULT_MEMORY_GB, MEMORY, Task
-from histolens.batch.image_job import Fresh, Job, run_job
+from histolens.batch.image_job import Job, StagedOutputs, run_job
 from histolens.batch.inputs import BatchInput, find_inputs
 from histolens.batch.outputs.folder import OutputFolder, keep_recipe
 from histolens.batch.outputs.record import OutputRecord
@@ -99,8 +99,8 @@ class _Run:
         self._entries = plan_outputs(self.task, self.sources, self.folder)
         self._sizes = [source.size for source in self.sources]
         self._model = self.recipe.detector.model if self.recipe.detector else None
-        self._go_on = self.folder.staging / "running"
-        self._go_on.touch()
+        self._running_flag = self.folder.staging / "running"
+        self._running_flag.touch()
 
     def here(self, memory_gb: float, progress: Progress) -> None:
         # Each worker would load its own copy of a pretrained model, which uses all cores anyway.
@@ -139,7 +139,7 @@ class _Run:
             recipe_path=self.recipe_path,
             earlier=self._entries[index],
             stem=self.folder.staging / str(index),
-            go_on=self._go_on,
+            running_flag=self._running_flag,
             shared_model=self.shared.get(source.path),
             tuned_seal=self.recipe.tuned_seal(),
             model=self._model,
@@ -168,16 +168,16 @@ class _Run:
                     self.under_way.pop(job.index, None)
                     pace.finish(job.index, skipped=outcome.skipped)
         finally:
-            delete_file(self._go_on)
+            delete_file(self._running_flag)
         tick()
 
-    def _outcome(self, job: Job, future: Future[Fresh | OutputRecord | str]) -> Outcome:
+    def _outcome(self, job: Job, future: Future[StagedOutputs | OutputRecord | str]) -> Outcome:
         name = self.sources[job.index].name
         if future.cancelled():
             raise HistoLensError("The cluster dropped the work. Run it again to go on.")
         try:
             result = future.result()
-            if isinstance(result, Fresh):
+            if isinstance(result, StagedOutputs):
                 return Outcome(name, self.folder.place(result.entry, job.stem, result.picture))
         except Exception as error:
             result = describe(error)

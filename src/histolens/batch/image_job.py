@@ -12,7 +12,7 @@ from histolens.batch.outputs.folder import staged_path
 from histolens.batch.outputs.record import ImageFacts, OutputRecord
 from histolens.batch.previews import Thumbnail
 from histolens.batch.recipe import Recipe, installed_versions, short_hash
-from histolens.batch.tasks import RUN, Work
+from histolens.batch.tasks import RUN, TaskInput
 from histolens.common.errors import Cancelled, HistoLensError, describe, is_expected
 from histolens.common.faults import WorkerFault
 from histolens.common.pages import picture_uri
@@ -38,7 +38,7 @@ class Job:
     """This input's entry in the record. Without outputs if it has none yet."""
     stem: Path
     """Where the outputs are staged."""
-    go_on: Path
+    running_flag: Path
     """A file that is deleted to cancel the run, which workers on any machine can see."""
     shared_model: StainModel | None
     tuned_seal: Seal | None
@@ -49,14 +49,14 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Fresh:
+class StagedOutputs:
     """New outputs that are still in the staging folder, and their picture for the report."""
 
     entry: OutputRecord
     picture: str
 
 
-def run_job(job: Job) -> Fresh | OutputRecord | str:
+def run_job(job: Job) -> StagedOutputs | OutputRecord | str:
     """New outputs; or the earlier entry, if it still holds; or why the input failed."""
     try:
         with single_threaded() if job.one_core else nullcontext():
@@ -79,9 +79,9 @@ def _load(path: Path) -> tuple[Recipe, str]:
     return recipe, recipe.treatment()
 
 
-def _run(job: Job) -> Fresh | OutputRecord:
+def _run(job: Job) -> StagedOutputs | OutputRecord:
     def progress(fraction: float, _: str) -> None:
-        if not job.go_on.exists():
+        if not job.running_flag.exists():
             raise Cancelled
         if job.on_progress:
             job.on_progress(job.index, fraction)
@@ -112,7 +112,7 @@ def _run(job: Job) -> Fresh | OutputRecord:
         slide.pixel_size_um = typed or slide.pixel_size_um or recipe.pixel_size_um
         settings = tuned.stains if tuned else recipe.stains
         preview = Thumbnail(slide)
-        work = Work(
+        work = TaskInput(
             slide, settings, job.shared_model, recipe, preview, output, progress, corrections
         )
         findings, picture = RUN[job.task](work)
@@ -120,7 +120,7 @@ def _run(job: Job) -> Fresh | OutputRecord:
     findings = _completed(findings, preview)
     findings = findings.model_copy(update={"warnings": (*slide.notes, *findings.warnings)})
     update = {"content": content, "treatment": treatment, "outputs": outputs, "findings": findings}
-    return Fresh(earlier.model_copy(update=update), picture_uri(picture))
+    return StagedOutputs(earlier.model_copy(update=update), picture_uri(picture))
 
 
 def _completed(findings: ImageFacts, preview: Thumbnail) -> ImageFacts:

@@ -18,7 +18,7 @@ from histolens.stains import StainModel, StainSettings, fit_with_settings
 from histolens.tissue import map_tissue
 
 _MOST_TRIED = 256
-_UNTOLD = "untold"
+_UNDECIDED = "undecided"
 """In place of the staining of an image with one stain only, which suits any group."""
 
 
@@ -86,7 +86,7 @@ def _stain_set(settings: StainSettings, path: Path) -> str | None:
     present = [stain.typical_density for stain in model.stains]
     if is_odd or not any(present):
         return None
-    return model.stain_set if all(present) else _UNTOLD
+    return model.stain_set if all(present) else _UNDECIDED
 
 
 def _with_tissue(
@@ -102,5 +102,7 @@ def _with_tissue(
         found |= {path: name for path, name in zip(part, names, strict=True) if name}
         if len(found) >= MOST_POOLED // 2:
             break
-    usual = mode([name for name in found.values() if name != _UNTOLD] or [_UNTOLD])
-    return evenly([path for path, name in found.items() if name in (usual, _UNTOLD)], MOST_POOLED)
+    usual = mode([name for name in found.values() if name != _UNDECIDED] or [_UNDECIDED])
+    return evenly(
+        [path for path, name in found.items() if name in (usual, _UNDECIDED)], MOST_POOLED
+    )

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from histolens import annotations
-from histolens.annotations.measure.class_figures import measure_classes
+from histolens.annotations.measure.class_areas import measure_classes
 from histolens.batch.batch_parameters import Task
-from histolens.batch.corrections import Corrections, Marked, mark_rois
+from histolens.batch.corrections import Corrections, ImageRois, mark_rois
 from histolens.batch.outputs.record import ImageFacts
 from histolens.batch.previews import Thumbnail
 from histolens.batch.recipe import Recipe
@@ -27,7 +27,7 @@ _FIELD_SUFFIXES = {"png": ".png", "tiff": ".tif", "jpeg": ".jpg"}
 
 
 @dataclass(frozen=True)
-class Work:
+class TaskInput:
     """One open image, with all that a task needs."""
 
     slide: Slide
@@ -57,7 +57,7 @@ class Work:
         write_image(path, self.slide, operation, durable=False, progress=progress)
 
 
-def _separate(work: Work) -> tuple[ImageFacts, np.ndarray]:
+def _separate(work: TaskInput) -> tuple[ImageFacts, np.ndarray]:
     model, densities = work.fit(), work.recipe.densities
     doubts: tuple[str, ...] = (NOT_A_SECTION,) if map_tissue(work.slide).is_photograph else ()
     if model.other_stain_set and work.settings.stains == AUTOMATIC:
@@ -88,7 +88,7 @@ def _separate(work: Work) -> tuple[ImageFacts, np.ndarray]:
     return findings, work.preview.beside(*map(work.preview.after, pictures))
 
 
-def _normalize(work: Work) -> tuple[ImageFacts, np.ndarray]:
+def _normalize(work: TaskInput) -> tuple[ImageFacts, np.ndarray]:
     if map_tissue(work.slide).is_photograph:
         raise HistoLensError(NOT_A_SECTION)
     model, reference = work.fit(), work.recipe.reference
@@ -110,7 +110,7 @@ def _normalize(work: Work) -> tuple[ImageFacts, np.ndarray]:
     return findings, work.preview.beside(after)
 
 
-def _detect(work: Work) -> tuple[ImageFacts, np.ndarray]:
+def _detect(work: TaskInput) -> tuple[ImageFacts, np.ndarray]:
     slide, settings = work.slide, work.settings
     if isinstance(settings.stains, str) and other_staining(slide, settings.stains):
         settings = StainSettings()
@@ -144,7 +144,7 @@ def _detect(work: Work) -> tuple[ImageFacts, np.ndarray]:
     return findings, work.preview.beside(work.preview.outlined(marked.labels))
 
 
-def _area_figures(slide: Slide, marked: Marked) -> dict[str, float]:
+def _area_figures(slide: Slide, marked: ImageRois) -> dict[str, float]:
     measured = measure_classes(slide, marked.labels, stains=False)
     classes, tissue = measured.classes, measured.tissue_px
     area = sum(each.area_px + each.outside_tissue_px for each in classes.values())
@@ -162,7 +162,7 @@ def _area_figures(slide: Slide, marked: Marked) -> dict[str, float]:
     return figures
 
 
-RUN: dict[Task, Callable[[Work], tuple[ImageFacts, np.ndarray]]] = {
+RUN: dict[Task, Callable[[TaskInput], tuple[ImageFacts, np.ndarray]]] = {
     "separate": _separate,
     "normalize": _normalize,
     "detect": _detect,
@@ -178,7 +178,7 @@ def stain_labels(model: StainModel) -> list[str]:
     return [f"stain_{number}" for number in range(1, len(labels) + 1)]
 
 
-def _tissue(work: Work) -> dict[str, float]:
+def _tissue(work: TaskInput) -> dict[str, float]:
     return {"tissue_fraction": work.preview.tissue_fraction}
 
 

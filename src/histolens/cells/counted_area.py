@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from histolens.cells.nuclei import cells_of
+from histolens.cells.nuclei import indices_in
 from histolens.common.errors import HistoLensError
 from histolens.slides import Slide, Window
 from histolens.slides.geometry import resampled_mask
@@ -46,7 +46,7 @@ class CountedArea:
         """Where these points lie, with the spaces between them of up to `gap` pixels."""
         grid = cls.grid(slide)
         empty = np.ones(grid.shape, np.uint8)
-        empty[cells_of(grid, centres)] = 0
+        empty[indices_in(grid, centres)] = 0
         reach = gap / 2 / grid.downsample
         near = cv2.distanceTransform(empty, cv2.DIST_L2, 5) <= reach
         depth = cv2.distanceTransform(near.view(np.uint8), cv2.DIST_L2, 5)
@@ -54,7 +54,7 @@ class CountedArea:
 
     def holds(self, points: np.ndarray) -> np.ndarray:
         """Whether each full-resolution (row, column) lies in the area."""
-        return self.mask[cells_of(self.window, points)]
+        return self.mask[indices_in(self.window, points)]
 
 
 def window_of(slide: Slide, plane: Any, what: str) -> Window:

@@ -9,7 +9,7 @@ import numpy as np
 from histolens.cells.counted_area import CountedArea, window_of
 from histolens.cells.counted_cells import Cells, checked_threshold
 from histolens.cells.nuclear_scale import USUAL_DIAMETER_UM, estimate_pixel_size
-from histolens.cells.nuclei import Nuclei, cells_of
+from histolens.cells.nuclei import Nuclei, indices_in
 from histolens.cells.nucleus_colours import measured, under_white, with_colours
 from histolens.cells.nucleus_network import NETWORK_PIXEL_UM, nucleus_maps, split_nuclei
 from histolens.cells.nucleus_shapes import nuclei_of_labels, nuclei_of_polygons
@@ -99,9 +99,9 @@ def _detected(slide: Slide, area: CountedArea, size: float, progress: Progress) 
         padded = tile.padded(_HALO).clipped(whole)
         rgb = under_white(slide, padded)
         found = _centred_in(tile, nuclei_of_labels(split_nuclei(*nucleus_maps(rgb)), padded))
-        kept = area.holds(found.centres) & on_section[cells_of(tissue.cells, found.centres)]
+        kept = area.holds(found.centres) & on_section[indices_in(tissue.cells, found.centres)]
         if (hidden := find_artefacts(slide).covered(tile, NOT_CLEAN)) is not None:
-            kept &= ~hidden[cells_of(tile, found.centres)]
+            kept &= ~hidden[indices_in(tile, found.centres)]
         return with_colours(found[kept], rgb, padded)
 
     tiles = (_cropped(tile, on_section, tissue.cells) for tile in tissue.tiles(whole, TILE))

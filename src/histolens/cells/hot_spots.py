@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from histolens.cells.nuclei import cells_of
+from histolens.cells.nuclei import indices_in
 from histolens.slides import Window
 
 HOT_SPOT_CELLS = 500
@@ -89,7 +89,7 @@ def density_map(
     centres: np.ndarray, window: Window, sigma: float, shape: tuple[int, int]
 ) -> np.ndarray:
     """float32 over `window`: points per full-resolution pixel, smoothed over `sigma` pixels."""
-    flat = np.ravel_multi_index(cells_of(window, centres), window.shape)
+    flat = np.ravel_multi_index(indices_in(window, centres), window.shape)
     counts = np.bincount(flat, minlength=window.size).reshape(window.shape).astype(np.float32)
     # The last row and column hang over the edge of an image of this `shape`.
     step = window.downsample

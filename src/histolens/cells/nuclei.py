@@ -104,7 +104,7 @@ class Nuclei:
         for number, polygon in enumerate(self.polygons(window), 1):
             cv2.fillPoly(labels, [polygon], number, shift=FRACTION_BITS)
         inside = self.within(window)
-        labels[cells_of(window, self.centres[inside])] = inside + 1
+        labels[indices_in(window, self.centres[inside])] = inside + 1
         return labels
 
 
@@ -114,7 +114,7 @@ def places_in(window: Window, points: np.ndarray) -> np.ndarray:
     return places.astype(np.float32)
 
 
-def cells_of(window: Window, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The index into the array of `window` of the cell under each point, or of the nearest."""
+def indices_in(window: Window, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The index into the array of `window` of the pixel under each point, or of the nearest."""
     rows, columns = np.floor(places_in(window, points) + 0.5).astype(int).T
     return rows.clip(0, window.shape[0] - 1), columns.clip(0, window.shape[1] - 1)

@@ -59,19 +59,19 @@ def encode_figure(content: FigureContent, suffix: str) -> tuple[bytes, tuple[int
     style = {**matplotlib.rcParamsDefault, "pdf.fonttype": 42, "text.parse_math": False}
     del style["backend"]
     with _SETTINGS, matplotlib.rc_context(style):
-        sheet = _Sheet(content)
+        drawing = _Drawing(content)
         if suffix == ".pdf":
             metadata = {"Creator": "HistoLens", "Producer": None, "CreationDate": None}
-            sheet.figure.savefig(file, format="pdf", dpi=dpi, metadata=metadata)
-            return file.getvalue(), sheet.shape
-        canvas = FigureCanvasAgg(sheet.figure)
+            drawing.figure.savefig(file, format="pdf", dpi=dpi, metadata=metadata)
+            return file.getvalue(), drawing.shape
+        canvas = FigureCanvasAgg(drawing.figure)
         canvas.draw()
     picture = Image.fromarray(cv2.cvtColor(np.asarray(canvas.buffer_rgba()), cv2.COLOR_RGBA2RGB))
     if suffix == ".png":
         picture.save(file, "PNG", dpi=(dpi, dpi), compress_level=3)
     else:
         picture.save(file, "TIFF", dpi=(dpi, dpi), compression="tiff_lzw", tiffinfo={317: 2})
-    return file.getvalue(), sheet.shape
+    return file.getvalue(), drawing.shape
 
 
 def missing_letters(text: str) -> str:
@@ -125,7 +125,7 @@ class _Pixels(Artist):
         context.restore()
 
 
-class _Sheet:
+class _Drawing:
     """A matplotlib figure whose places are (x, y) in its pixels, from the top left."""
 
     def __init__(self, content: FigureContent) -> None:

@@ -15,6 +15,7 @@ from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.labels.classes import NOT_ROI
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project_view import ProjectView
+from histolens.annotations.study.each_image import for_each_image
 from histolens.common.errors import HistoLensError, cause_of
 from histolens.common.files import PathLike, patiently
 from histolens.common.progress import Progress, no_progress, stage
@@ -146,10 +147,8 @@ class _ReviewedImage:
 
     def _inside(self, areas: Sequence[Window], tile: Window) -> np.ndarray:
         """Which cells have their centres on the image and in any of `areas`."""
-        inside, (rows, columns) = (
-            np.zeros(tile.shape, bool),
-            cells_under(tile, self.labels.downsample),
-        )
+        inside = np.zeros(tile.shape, bool)
+        rows, columns = cells_under(tile, self.labels.downsample)
         for area in areas:
             down = slice(*np.searchsorted(rows, [area.top, area.bottom]))
             inside[down, slice(*np.searchsorted(columns, [area.left, area.right]))] = True
@@ -167,22 +166,22 @@ class _TileExport:
         self._failures: list[str] = []
 
     def plan(self, progress: Progress) -> list[_ReviewedImage]:
-        sources, entries, sizes = [], self._project.entries, set()
-        for done, entry in enumerate(entries):
-            progress(done / len(entries), "Reading the ground truth")
-            try:
-                labels = self._project.annotation(entry)
-                if labels is None or not labels.snapshot.finished_windows:
-                    self._remark(f"{_LEFT_OUT}, since nothing is saved as ground truth", entry)
-                    continue
-                with self._project.open_image(entry) as slide:
-                    if downsample := self._downsample(entry, slide):
-                        sources.append(_ReviewedImage(entry, labels, downsample, self._side))
-                        self._classes = self._classes.including(labels.classes)[0]
-                        size = slide.pixel_size_um
-                        sizes.add(f"{size:.2g} µm" if size else "unknown")
-            except HistoLensError as error:
-                self._failures.append(f"{entry.name} was left out. {error}")
+        sources, sizes = [], set()
+
+        def take(entry: Entry, _: Progress) -> None:
+            labels = self._project.annotation(entry)
+            if labels is None or not labels.snapshot.finished_windows:
+                self._remark(f"{_LEFT_OUT}, since nothing is saved as ground truth", entry)
+                return
+            with self._project.open_image(entry) as slide:
+                if downsample := self._downsample(entry, slide):
+                    sources.append(_ReviewedImage(entry, labels, downsample, self._side))
+                    self._classes = self._classes.including(labels.classes)[0]
+                    size = slide.pixel_size_um
+                    sizes.add(f"{size:.2g} µm" if size else "unknown")
+
+        failures = for_each_image(self._project.entries, take, "Reading the labels", progress)
+        self._failures = [f"{_LEFT_OUT}: {failure}" for failure in failures]
         if not sources:
             raise HistoLensError(" ".join(["There are no reviewed areas to export.", *self._notes]))
         if (count := sum(source.count for source in sources)) > MAX_TILES:
@@ -191,9 +190,8 @@ class _TileExport:
                 "Choose larger tiles or a larger pixel size."
             )
         if len(sizes) > 1 and not self._pixel_size_um:
-            self._remarks["The tiles differ in scale, until you choose a pixel size"] = sorted(
-                sizes
-            )
+            text = "The tiles differ in scale, until you choose a pixel size"
+            self._remarks[text] = sorted(sizes)
         return sources
 
     def write(self, folder: Path, sources: list[_ReviewedImage], progress: Progress) -> SavedTiles:

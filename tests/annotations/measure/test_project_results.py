@@ -6,7 +6,7 @@ import pytest
 import histolens as hl
 from histolens.annotations import Annotation, Project, State, detect_on_all, measure_rois
 from histolens.annotations.labels.proposal import ProposedPart
-from histolens.annotations.measure.class_figures import measure_classes
+from histolens.annotations.measure.class_areas import measure_classes
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.study.basis import Basis, basis_of
 from histolens.slides import Window

@@ -12,7 +12,7 @@ from histolens.annotations import ClassList, Project, State, export_project, loa
 from histolens.annotations.labels.proposal import ProposedPart
 from histolens.annotations.project.document import Document
 from histolens.annotations.project.ground_truth import load_examples
-from histolens.annotations.project.store import settle_everywhere
+from histolens.annotations.project.store import confirm_everywhere
 from tests.annotations.exchange.test_classes import read_back
 from tests.annotations.project.test_project import SHAPE, opened, write_field
 from tests.data import DATA, needs_data
@@ -81,7 +81,7 @@ def test_a_later_class_is_unknown_until_it_is_settled(project, tmp_path):
     first.save_as_ground_truth()
     first.sync()
     assert [e.load().unknown_classes for e in project.examples()] == [(), (2, 4)]
-    assert settle_everywhere(project, 2) == 1
+    assert confirm_everywhere(project, 2) == 1
     assert [e.load().unknown_classes for e in project.examples()] == [(), (4,)]
     first.annotation.undo()
     assert [each.name for each in first.annotation.unknown_classes()] == ["Stroma", "Necrosis"]

@@ -1,1 +1,1 @@
-"""The cells of an image as work: saved, corrected, sorted into classes and exchanged."""
+"""Saving, correcting and exchanging counted cells, and sorting them into classes."""

@@ -11,7 +11,7 @@ from histolens.annotations.labels.snapshot import covered
 from histolens.cells.cell_scores import CellScore
 from histolens.cells.counted_area import CountedArea
 from histolens.cells.counted_cells import Cells
-from histolens.cells.nuclei import cells_of
+from histolens.cells.nuclei import indices_in
 from histolens.slides import Slide, Window
 
 ALL_TISSUE = LabelClass(0, "All tissue", "#808080")
@@ -20,7 +20,7 @@ ALL_TISSUE = LabelClass(0, "All tissue", "#808080")
 
 @dataclass(frozen=True, eq=False)
 class CellClasses:
-    """It does not depend on the threshold, so it serves while that is changed."""
+    """The class of each cell, and the area of each class. Neither depends on the threshold."""
 
     ids: np.ndarray
     """uint8 (n,): the id of each cell's class, or 0."""
@@ -43,7 +43,7 @@ class CellClasses:
         tiles = labels.roi_windows() if labels is not None else []
         for tile in tiles:
             if len(inside := cells.nuclei.within(tile)):
-                ids[inside] = class_map(tile)[cells_of(tile, cells.centres[inside])]
+                ids[inside] = class_map(tile)[indices_in(tile, cells.centres[inside])]
         if tiles:
             areas = np.bincount(class_map(grid)[tissue], minlength=MAX_ID + 1)
         areas[ALL_TISSUE.id] = np.count_nonzero(tissue)

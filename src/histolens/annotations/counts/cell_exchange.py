@@ -86,13 +86,18 @@ def read_nuclei(
     return outlines.polygons.select(np.flatnonzero(chosen)).to_shapely()
 
 
+def stain_column(stain: str) -> str:
+    """The column of a stain's mean optical density, such as "hematoxylin_mean_od"."""
+    return f"{'_'.join(stain.casefold().split())}_mean_od"
+
+
 def _columns(cells: Cells) -> dict[str, np.ndarray]:
     rows, across = (cells.centres + np.float32(0.5)).T
     columns = {"x_px": across, "y_px": rows, "area_px": cells.nuclei.areas}
     if size := cells.slide.pixel_size_um:
         columns["area_um2"] = cells.nuclei.areas * size**2
     for name, amounts in zip(cells.stains.names, cells.amounts.T, strict=False):
-        columns[f"{'_'.join(name.casefold().split())}_mean_od"] = amounts
+        columns[stain_column(name)] = amounts
     if cells.is_scored:
         columns |= {"positive": cells.positive.view(np.uint8), "grade": cells.grades}
     return columns | {"by_hand": np.isin(np.arange(len(cells)), cells.by_hand).view(np.uint8)}

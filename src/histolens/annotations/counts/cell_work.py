@@ -17,7 +17,7 @@ from histolens.slides import Slide
 
 
 class CellWork:
-    """Edits take effect at once. `sync` saves them, in one thread at a time.
+    """An image's nuclei and hand edits. `sync` saves them, in one thread at a time.
 
     Cells go to the project if it lists the image, and otherwise to the user's own folder.
     """

@@ -137,11 +137,7 @@ def _parse(content: bytes, progress: Progress, nuclei: bool) -> Outlines:
     for number, item in enumerate(document if isinstance(document, list) else [document], 1):
         if item is _TAKEN:
             continue
-        if not isinstance(item, dict) or not item.keys() & {
-            "geometry",
-            "coordinates",
-            "geometries",
-        }:
+        if not (isinstance(item, dict) and item.keys() & {"geometry", "coordinates", "geometries"}):
             raise HistoLensError("it holds JSON, but not GeoJSON annotations")
         _add_feature(collector, item if "geometry" in item else {"geometry": item}, number)
     if not nuclei:

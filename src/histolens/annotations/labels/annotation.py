@@ -193,7 +193,7 @@ class Annotation:
         return self.labels(window) > 0
 
     def roi_or_disputed(self, window: Window | None = None) -> np.ndarray:
-        """Which cells any reader may want a second opinion on."""
+        """Which cells have a class, or are disputed between readers."""
         return self.roi(window) | (self.states(window) == State.DISPUTED)
 
     def proposed_class(self) -> int | None:
@@ -259,7 +259,7 @@ class Annotation:
         return GroundTruth(slide, window or self.window, *self.taught(window or self.window))
 
     def taught(self, window: Window) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
-        """The `labels`, `known` and `unknown_classes` of `truth`, for which no image is needed."""
+        """The labels that train, where they are known, and the classes that nobody looked for."""
         now = self.copy()
         states = now.states(window)
         known = is_in(states, TAUGHT) | covered(now.snapshot.finished_windows, window)
@@ -375,7 +375,7 @@ class Annotation:
                 areas.add(Area(reviewed, self.stamps.now(self.annotator), self.classes.all_ids))
             return self._commit(replace(snapshot, areas=frozenset(areas)))
 
-    def settle(self, class_ids: Iterable[int] | None = None) -> bool:
+    def confirm_classes(self, class_ids: Iterable[int] | None = None) -> bool:
         """State that the finished areas show all there is of these classes, by default of all."""
         with self._lock:
             known = self.classes.all_ids if class_ids is None else self.classes.parts(class_ids)

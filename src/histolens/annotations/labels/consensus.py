@@ -30,7 +30,7 @@ class Opinion(NamedTuple):
         return cls(*reading.taught(window))
 
     def yields_to(self, other: "Opinion") -> np.ndarray:
-        """Where it only leaves out a class that the other saw, and that it was not looking for."""
+        """Where the other marked a class that this reader left blank and was not looking for."""
         return (self.labels == 0) & np.isin(other.labels, self.unknown_classes) & other.known
 
     def meets(self, other: "Opinion") -> np.ndarray:

@@ -17,12 +17,12 @@ _MEANINGLESS = 255
 
 
 def drawn_value(number: int) -> int:
-    """That of the class with this number, from 1, where it is drawn or accepted."""
+    """The value of the class with this number, from 1, where it is drawn or accepted."""
     return int(State.ROI) if number == 1 else 2 * number + 1
 
 
 def proposed_value(number: int) -> int:
-    """That of the class with this number where it is proposed."""
+    """The value of the class with this number where it is proposed."""
     return int(State.PROPOSED) if number == 1 else 2 * number + 2
 
 

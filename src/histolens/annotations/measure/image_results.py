@@ -9,8 +9,8 @@ from pydantic import ConfigDict, Field
 from histolens import rois
 from histolens.annotations.labels.annotation import Annotation
 from histolens.annotations.measure.cell_results import ImageCells, measure_cells
-from histolens.annotations.measure.class_figures import (
-    ClassFigures,
+from histolens.annotations.measure.class_areas import (
+    ClassArea,
     classes_on_tissue,
     measure_classes,
 )
@@ -45,7 +45,7 @@ class ImageResult(Stored):
     is_reduced: bool = False
     tissue_px: int | None = None
     disputed_px: int = 0
-    classes: dict[int, ClassFigures] = Field(default_factory=dict)
+    classes: dict[int, ClassArea] = Field(default_factory=dict)
     """By id. A class that is unknown in this image is missing."""
     cells: ImageCells | None = None
     overview: bytes = b""
@@ -93,7 +93,7 @@ def measure_image(
         is_reduced=slide.is_reduced,
         tissue_px=figures.tissue_px,
         disputed_px=figures.disputed_px,
-        classes={each.id: figures.classes.get(each.id, ClassFigures()) for each in known},
+        classes={each.id: figures.classes.get(each.id, ClassArea()) for each in known},
         cells=None if cells is None else measure_cells(cells, labels, within, absent),
         overview=bytes(imagecodecs.png_encode(np.vstack([ids, tissue.view(np.uint8)]))),
     )

@@ -1,10 +1,10 @@
 """Measuring a whole project, with a cache so that only changed images are opened."""
 
 import hashlib
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import metadata
 
 from histolens.annotations.counts.cell_files import cells_stamp, saved_cells
 from histolens.annotations.measure.image_results import ImageResult, measure_image
@@ -15,12 +15,11 @@ from histolens.annotations.project.repairs import unmerged_notes
 from histolens.annotations.study.basis import Basis, basis_of
 from histolens.annotations.study.each_image import for_each_image
 from histolens.annotations.study.proposing import blank_labels, detect_with_strokes, record_of
+from histolens.annotations.study.result_cache import cache_folder, cache_key
 from histolens.common.errors import DamagedFileError, HistoLensError, describe
-from histolens.common.files import PathLike, user_folder, write_bytes
+from histolens.common.files import PathLike, write_bytes
 from histolens.common.progress import Progress, no_progress, stage
 
-_REVISION = 2
-"""Raised when the same labels come to give other figures, so that the cache is not used."""
 _SECONDS_BETWEEN_PARTS = 2
 
 
@@ -84,9 +83,10 @@ class _Study:
         self.detector = detector if detector and detector.is_trained else None
         self._identity = self.detector.identity if self.detector else None
         self._with_detected = self.classes.for_detector(detector.classes if detector else ())
-        self._cache = user_folder() / "results" / _hash(project.labels_folder)
-        meanings = [(each.id, each.replaced_by) for each in self.classes.records]
-        self._shared_key = _hash(_REVISION, metadata.version("napari-histolens"), meanings)
+        self._cache = cache_folder(
+            hashlib.sha256(os.fsencode(project.labels_folder)).hexdigest()[:24]
+        )
+        self._merges = [(each.id, each.replaced_by) for each in self.classes.records]
 
     def results(self) -> Results:
         """Without the patients of whom an image is still to come, whose totals would be wrong."""
@@ -101,7 +101,7 @@ class _Study:
     def key(self, entry: Entry) -> str:
         labels = self.project.labels_hash(entry)
         own = entry.fingerprint, entry.pixel_size_um, entry.status, entry.proposal, labels
-        return _hash(self._shared_key, own, cells_stamp(self.project, entry))
+        return cache_key(self._merges, own, cells_stamp(self.project, entry))
 
     def recall(self, entry: Entry, key: str, detect: bool) -> None:
         with suppress(HistoLensError):
@@ -142,7 +142,3 @@ class _Study:
             entry = entry.changed(proposal=record_of(found, detector, labels.classes))
             result = measure_image(slide, entry, labels, stage(progress, 0.8, 1), cells)
         return result.model_copy(update={"is_stored": False, **outcome})
-
-
-def _hash(*values: object) -> str:
-    return hashlib.sha256(ascii(values).encode()).hexdigest()[:24]

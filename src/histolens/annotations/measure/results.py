@@ -8,6 +8,7 @@ from math import isclose
 from typing import Any, TypeAlias
 
 from histolens.annotations.counts.cell_classes import ALL_TISSUE
+from histolens.annotations.counts.cell_exchange import stain_column
 from histolens.annotations.labels.classes import LabelClass, name_of_total
 from histolens.annotations.measure.cell_results import (
     CELL_COLUMNS,
@@ -15,7 +16,7 @@ from histolens.annotations.measure.cell_results import (
     ImageCells,
     cell_row,
 )
-from histolens.annotations.measure.class_figures import ClassFigures
+from histolens.annotations.measure.class_areas import ClassArea
 from histolens.annotations.measure.image_results import DISPUTED, ImageResult
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.study.basis import Basis
@@ -182,7 +183,7 @@ class Results:
             return row | pooled | {"note": f"{_remark(result)} {note}".strip()}
         if result.tissue_px is None:
             return row
-        tissue = _pooled([(entry, result, ClassFigures())])[0]
+        tissue = _pooled([(entry, result, ClassArea())])[0]
         note = "This class was not looked for here." if result.basis.is_pooled else ""
         note = f"{note} {REDUCED_NOTE * result.is_reduced}".strip()
         return row | {name: tissue[name] for name in ("tissue_px", "tissue_mm2")} | {"note": note}
@@ -211,11 +212,6 @@ class Results:
         }
 
 
-def stain_column(stain: str) -> str:
-    """The column of a stain's mean optical density, such as "hematoxylin_mean_od"."""
-    return f"{'_'.join(stain.casefold().split())}_mean_od"
-
-
 def _with_cells(row: Row, images: Sequence[Measured], kind: LabelClass) -> Row:
     """A row of an image or of a patient, with the cells of its class."""
     is_image, is_total = "image" in row, kind.id == ALL_TISSUE.id
@@ -234,7 +230,7 @@ def _with_cells(row: Row, images: Sequence[Measured], kind: LabelClass) -> Row:
     notes = [row["note"]]
     if is_total:
         whole = [(e, r.with_disputed_tissue()) for e, r, _ in known]
-        parts = [(e, r, ClassFigures(area_px=r.tissue_px or 0)) for e, r in whole]
+        parts = [(e, r, ClassArea(area_px=r.tissue_px or 0)) for e, r in whole]
         figures, note = _pooled(parts) if parts else ({}, "")
         row |= figures | {"status": "counted" if known else "not counted"}
         row |= {} if is_image else {"images": len(known)}
@@ -263,7 +259,7 @@ def _tally(images: Sequence[Measured]) -> str:
     return ", ".join(f"{counts[basis]:,} {basis}" for basis in (*Basis, DISPUTED) if counts[basis])
 
 
-def _pooled(parts: Sequence[tuple[Entry, ImageResult, ClassFigures]]) -> tuple[Row, str]:
+def _pooled(parts: Sequence[tuple[Entry, ImageResult, ClassArea]]) -> tuple[Row, str]:
     """The sums over some images, with a note. Pixels add up only if they are of one size."""
     sizes = [result.pixel_size_um for _, result, _ in parts]
     weights = [(size / 1000) ** 2 for size in sizes if size]
@@ -288,7 +284,7 @@ def _pooled(parts: Sequence[tuple[Entry, ImageResult, ClassFigures]]) -> tuple[R
 
 
 def _sums(
-    parts: Sequence[tuple[Entry, ImageResult, ClassFigures]], weights: Sequence[float]
+    parts: Sequence[tuple[Entry, ImageResult, ClassArea]], weights: Sequence[float]
 ) -> tuple[float, float]:
     """The area of the class, and of the tissue."""
     weighted = list(zip(parts, weights, strict=True))
@@ -299,7 +295,7 @@ def _sums(
 
 
 def _stain_means(
-    figures: Sequence[ClassFigures], weights: Sequence[float]
+    figures: Sequence[ClassArea], weights: Sequence[float]
 ) -> Iterator[tuple[str, float]]:
     amounts: defaultdict[str, float] = defaultdict(float)
     areas: defaultdict[str, float] = defaultdict(float)

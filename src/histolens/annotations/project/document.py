@@ -34,7 +34,7 @@ KEPT_APART = (
 
 
 class Document:
-    """The annotation can be edited at once: `sync` merges the saved labels into it later.
+    """An open image and its labels, which can be edited before `sync` has read the saved ones.
 
     Labels go to the project if it lists the image, and otherwise to the recovery folder. If the
     project cannot be written, they are rescued for that project alone.

@@ -63,7 +63,7 @@ class Entry(Frozen):
 
     @property
     def uncertainty(self) -> float | None:
-        """That of the proposal, from 0 to 1, if the whole image has been detected."""
+        """The mean uncertainty of the proposal, from 0 to 1, if all of the image was detected."""
         return self.proposal.uncertainty if self.proposal and self.proposal.is_whole else None
 
     def changed(self, **values: object) -> "Entry":
@@ -91,7 +91,7 @@ class EntryWork(Frozen):
 
     @classmethod
     def of(cls, entry: Entry | None) -> "EntryWork":
-        """That in an entry. Without one, nothing has been done."""
+        """The work that an entry records. Without one, nothing has been done."""
         return cls(**{name: getattr(entry, name) for name in cls.model_fields if entry})
 
     def given_to(self, entry: Entry) -> Entry:

@@ -21,6 +21,7 @@ _MAX_MAGNIFICATION = 2000
 _GROUP_HEADERS = ("patient", "case", "subject", "donor", "animal", "group", "specimen", "slide")
 _IMAGE_HEADERS = ("path", "file", "image", "stem", "field", "name", "slide", "sample", "id")
 _MAGNIFICATION_HEADERS = ("magnification", "mag", "objective")
+_HEADER_ENDINGS = ("", "s", "id", "no", "nr", "number", "code", "path", "file", "filename", "name")
 _UNKNOWN = frozenset(
     {"", "-", "--", "–", "?", "#n/a", "n/a", "na", "nan", "none", "null", "unknown"}
 )
@@ -162,19 +163,7 @@ def _find_column(header: list[str], words: Sequence[str], besides: int | None = 
     """The column headed by the first of `words`, alone or as in "Patient ID" or "file_name"."""
     keys = [re.sub(r"\(.*?\)|[\W_]", "", folded(cell[:100])) for cell in header]
     for word in words:
-        for ending in (
-            "",
-            "s",
-            "id",
-            "no",
-            "nr",
-            "number",
-            "code",
-            "path",
-            "file",
-            "filename",
-            "name",
-        ):
+        for ending in _HEADER_ENDINGS:
             if word + ending in keys and keys.index(word + ending) != besides:
                 return keys.index(word + ending)
     return None

@@ -20,13 +20,11 @@ from histolens.annotations.exchange.mask_classes import (
     class_table_in,
     stated_classes,
 )
-from histolens.annotations.exchange.mask_files import (
-    check_mask_size,
-    evident_ignore_value,
-)
+from histolens.annotations.exchange.mask_files import check_mask_size, evident_ignore_value
 from histolens.annotations.exchange.mask_labels import read_labels
 from histolens.annotations.exchange.outlines import ROI_CLASS, Colour
-from histolens.annotations.project.groups import GroupRow, NoGroupColumnsError, folded, read_groups
+from histolens.annotations.labels.classes import folded
+from histolens.annotations.project.groups import GroupRow, NoGroupColumnsError, read_groups
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
 from histolens.common.progress import Progress, no_progress

@@ -134,7 +134,7 @@ class ProjectView(ProjectFolder):
         return self.as_reader(CONSENSUS) if self.readers else self
 
     def sources(self) -> list[Self]:
-        """For the consensus, the project as each reader that it rests on. Otherwise none."""
+        """For the consensus, the view of each reader who counts towards it. Otherwise none."""
         ids = [each.id for each in self.readers if each.in_consensus and self.is_consensus]
         return [self._views.get(each) or self.as_reader(each) for each in ids]
 
@@ -203,7 +203,7 @@ class ProjectView(ProjectFolder):
         return own + self.sources_hash(entry)
 
     def sources_hash(self, entry: Entry) -> str:
-        """Changes whenever what the consensus on an image rests on does."""
+        """Changes whenever the labels or the status of an image do, for any of the `sources`."""
         return "".join(
             ascii((each.reader_id, each.labels_hash(entry), EntryWork.of(each.find(entry.id))))
             for each in self.sources()
@@ -218,7 +218,7 @@ class ProjectView(ProjectFolder):
         return self.labelled(entry)[1]
 
     def labelled(self, entry: Entry) -> tuple[Entry, Annotation | None]:
-        """The same, after the entry that describes them.
+        """An image's labels, and the entry whose status and proposal describe them.
 
         Until an image has a second reader or an edit of its own, the consensus is simply the labels
         of its one reader, with any proposal.

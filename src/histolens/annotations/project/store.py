@@ -179,7 +179,9 @@ def restore_last_good(project: ProjectView, entry: Entry) -> None:
         project.update({entry.id: summary_of(labels)})
 
 
-def settle_everywhere(project: ProjectView, class_id: int, progress: Progress = no_progress) -> int:
+def confirm_everywhere(
+    project: ProjectView, class_id: int, progress: Progress = no_progress
+) -> int:
     """State that every finished area shows all there is of a class. Returns how many changed."""
     project.refresh()
     entries, count = [entry for entry in project.entries if entry.status != Status.NEW], 0
@@ -189,7 +191,7 @@ def settle_everywhere(project: ProjectView, class_id: int, progress: Progress = 
         store = LabelStore(project, entry, Replica(labels))
         store.pull()
         if any(each.id == class_id for each in labels.unknown_classes()):
-            count += labels.settle([class_id])
+            count += labels.confirm_classes([class_id])
             store.push()
     return count
 

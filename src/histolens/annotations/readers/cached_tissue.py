@@ -1,8 +1,6 @@
 """The tissue of a project's images, kept on disk so that a comparison need not open them again."""
 
-import hashlib
 from contextlib import suppress
-from importlib import metadata
 from typing import NamedTuple
 from zipfile import BadZipFile
 
@@ -11,8 +9,9 @@ import numpy as np
 from histolens import tissue
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project_folder import ProjectFolder
+from histolens.annotations.study.result_cache import cache_folder, cache_key
 from histolens.common.errors import HistoLensError
-from histolens.common.files import atomic_path, user_folder
+from histolens.common.files import atomic_path
 from histolens.slides.geometry import Window, resampled_mask
 
 
@@ -28,10 +27,8 @@ class TissueMask(NamedTuple):
 
 
 def cached_tissue(project: ProjectFolder, entry: Entry) -> TissueMask:
-    """That of one image."""
-    key = ascii((metadata.version("napari-histolens"), entry.fingerprint, entry.pixel_size_um))
-    name = hashlib.sha256(key.encode()).hexdigest()[:24]
-    path = user_folder() / "results" / "tissue" / f"{name}.npz"
+    """The tissue of one image, which is mapped only if it is not in the cache."""
+    path = cache_folder("tissue") / f"{cache_key(entry.fingerprint, entry.pixel_size_um)}.npz"
     with (
         suppress(OSError, BadZipFile, EOFError, KeyError, ValueError),
         path.open("rb") as file,

@@ -29,7 +29,7 @@ class Concordance:
 
     @classmethod
     def empty(cls, classes: int) -> "Concordance":
-        """Of nothing."""
+        """With no pixels counted."""
         return cls(np.zeros((classes + 1, classes + 1)), np.zeros((classes, 2, 2)))
 
     @classmethod

@@ -1,6 +1,5 @@
 """The detector as one more reader. It sees nobody's strokes."""
 
-import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -12,8 +11,9 @@ from histolens.annotations.labels.snapshot import Area
 from histolens.annotations.project.entries import Entry
 from histolens.annotations.project.project_view import ProjectView
 from histolens.annotations.study.proposing import blank_labels
+from histolens.annotations.study.result_cache import cache_folder, cache_key
 from histolens.common.errors import HistoLensError
-from histolens.common.files import user_folder, write_bytes
+from histolens.common.files import write_bytes
 from histolens.common.progress import Progress, stage
 from histolens.slides import Window
 
@@ -27,12 +27,11 @@ def detector_reading(
 ) -> Annotation:
     """What it finds in a field, or in some `areas` of a slide, as finished labels. It is cached."""
     windows = [Window.whole(entry.shape)] if entry.is_field else list(areas)
-    key = ascii(
-        (detector.identity, entry.fingerprint, entry.pixel_size_um, project.classes, windows)
+    key = cache_key(
+        detector.identity, entry.fingerprint, entry.pixel_size_um, project.classes, windows
     )
-    folder = user_folder() / "results" / "detector as reader"
-    name = hashlib.sha256(key.encode()).hexdigest()[:24]
-    path = folder / f"{entry.id} {name}.json"
+    folder = cache_folder("detector as reader")
+    path = folder / f"{entry.id} {key}.json"
     with suppress(HistoLensError):
         return load_labels(path)
     with project.open_image(entry) as slide:

@@ -50,7 +50,7 @@ def readings_by_name(project: ProjectView, entry: Entry) -> dict[str, Annotation
 
 
 class Disputes:
-    """Those of a consensus as it is now, the largest first."""
+    """The disputed regions of a consensus as it is now, the largest first."""
 
     def __init__(self, consensus: Annotation, readings: Mapping[str, Annotation]) -> None:
         consensus = consensus.copy()
@@ -89,7 +89,7 @@ class Disputes:
         return Dispute(cells, cells.bounds(self._downsample), verdicts)
 
     def rank_at(self, row: int, column: int) -> int | None:
-        """That of the dispute which holds a full-resolution pixel, if any."""
+        """The rank of the dispute which holds a full-resolution pixel, if any."""
         row, column = int(row / self._downsample), int(column / self._downsample)
         for kind, (_, runs, region) in enumerate(self._kinds):
             hit = region[runs.within(Window(row, column, row + 1, column + 1))[0]].tolist()

@@ -110,7 +110,7 @@ class ReaderPair:
     def labels(
         self, entry: Entry, progress: Progress = no_progress
     ) -> tuple[Annotation, Annotation] | None:
-        """Those of each reader, with the same classes. None unless both have read the image."""
+        """The labels of each reader, with the same classes. None unless both read the image."""
         found = [view.annotation(view.find(entry.id) or entry) for view in self._views if view]
         read = [labels for labels in found if labels is not None and labels.has_work]
         if self.detector and read:

@@ -1,4 +1,4 @@
-"""What an image's labels rest on, and so how much of the image they speak for."""
+"""Whether an image's labels are reviewed or proposed, and whether they cover all of it."""
 
 from collections.abc import Collection
 from enum import StrEnum
@@ -30,7 +30,7 @@ class Basis(StrEnum):
 
     @property
     def is_whole(self) -> bool:
-        """Whether the labels speak for all of the image."""
+        """Whether the labels cover all of the image."""
         return self in (Basis.FINISHED, Basis.CORRECTED, Basis.PROPOSED)
 
     @property

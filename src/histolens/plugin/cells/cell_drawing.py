@@ -9,7 +9,7 @@ import numpy as np
 from histolens.annotations.counts.cell_exchange import NEGATIVE, POSITIVE, UNSCORED
 from histolens.cells.counted_cells import Cells
 from histolens.cells.hot_spots import HotSpot
-from histolens.cells.nuclei import FRACTION_BITS, cells_of, places_in
+from histolens.cells.nuclei import FRACTION_BITS, indices_in, places_in
 from histolens.slides import Window
 
 _MOST_OUTLINES, _MOST_DOTS = 12_000, 150_000
@@ -36,7 +36,7 @@ def draw_cells(
     else:
         # An even sample in no order of colour, so that the mix that shows is the true one.
         shown = shown[:: len(shown) // _MOST_DOTS + 1]
-        rows, columns = cells_of(window, cells.centres[shown])
+        rows, columns = indices_in(window, cells.centres[shown])
         packed = np.array(colours, np.uint8).view(np.uint32).take(cells.positive[shown])
         plane, side = picture.view(np.uint32)[..., 0], min(max(round(1.5 * radius), 1), 3)
         for down, across in np.ndindex(side, side):

@@ -133,7 +133,7 @@ class LabelsEditor(QObject):
 
     def settle(self, class_ids: Iterable[int] | None = None) -> bool:
         """State that this image lacks no labels of classes added later. See `Annotation.settle`."""
-        return self._edit(lambda document: document.annotation.settle(class_ids))
+        return self._edit(lambda document: document.annotation.confirm_classes(class_ids))
 
     def edit_classes(
         self, edit: Callable[[ClassList], ClassList], on_done: Callable[[ClassList], None]

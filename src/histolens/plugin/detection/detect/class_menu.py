@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QColorDialog, QInputDialog
 
 from histolens.annotations import ClassList, LabelClass, Project
 from histolens.annotations.labels.classes import NOT_ROI
-from histolens.annotations.project.store import settle_everywhere
+from histolens.annotations.project.store import confirm_everywhere
 from histolens.common.progress import Progress
 from histolens.common.wording import counted
 from histolens.plugin.controls.menu_button import Choices, MenuButton
@@ -118,7 +118,7 @@ class ClassMenu(MenuButton):
 
         def settle(progress: Progress) -> int:
             editor.flush()
-            return settle_everywhere(project, own.id, progress)
+            return confirm_everywhere(project, own.id, progress)
 
         def report(count: int) -> None:
             editor.said.emit(f"{own.name} is now known in {counted(count + here, 'more image')}.")

@@ -145,7 +145,7 @@ class ResultsPanel(QWidget):
             self.summary.setText(f"Only {len(results.measured):,} of {total:,} images so far.")
 
     def _show(self, results: Results) -> None:
-        from histolens.annotations.measure.results import stain_column
+        from histolens.annotations.counts.cell_exchange import stain_column
 
         self.results = results
         self.summary.setText("\n".join([results.tally, *results.notes]))

@@ -24,7 +24,7 @@ _MOST_CELLS = 8192
 _PATCHES, _PATCH_SIDE, _PATCH_MAP_SIDE = 200, 64, 2048
 
 
-class ClassFigures(Frozen):
+class ClassArea(Frozen):
     """One class in one image. Areas are in full-resolution pixels."""
 
     area_px: int = 0
@@ -35,13 +35,13 @@ class ClassFigures(Frozen):
     """The mean optical density of each stain over `area_px`."""
 
 
-class TissueFigures(Frozen):
+class TissueAreas(Frozen):
     """An image's tissue, and the classes that occur in it, by id."""
 
     tissue_px: int
     disputed_px: int = 0
     """Tissue on which readers disagree. It is in neither `tissue_px` nor any class."""
-    classes: dict[int, ClassFigures]
+    classes: dict[int, ClassArea]
 
 
 def measure_classes(
@@ -51,7 +51,7 @@ def measure_classes(
     *,
     stains: bool = True,
     progress: Progress = no_progress,
-) -> TissueFigures:
+) -> TissueAreas:
     """Count the tissue and its classes, in the whole image or only `within` some areas."""
     grid = slide.window()
     if not slide.is_field:
@@ -76,11 +76,11 @@ def measure_classes(
     means = {}
     if stains and inside[1:].any():
         means = _stain_means(slide, labels, within, stage(progress, 0.5, 1))
-    return TissueFigures(
+    return TissueAreas(
         tissue_px=int(inside.sum()),
         disputed_px=int(disputed.sum()),
         classes={
-            key: ClassFigures(
+            key: ClassArea(
                 area_px=int(inside[key]),
                 outside_tissue_px=int(outside[key]),
                 stain_means=means.get(key, {}),
