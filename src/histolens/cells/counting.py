@@ -1,5 +1,6 @@
 """Find or take the nuclei of a field or a slide, tile by tile, and measure them."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from histolens.cells.nucleus_shapes import nuclei_of_labels, nuclei_of_polygons
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress, no_progress, stage
 from histolens.common.threads import thread_map
+from histolens.rois.covering import covering, touched
 from histolens.slides import ImageLike, Slide, Window, open_image
 from histolens.stains import StainSet, StainSettings, likely_staining
 from histolens.stains.stain_parameters import AUTOMATIC
@@ -26,7 +28,7 @@ from histolens.tissue.tissue_map import NOT_A_SECTION
 MAX_PIXEL_UM = 2.1
 MAX_NUCLEUS_UM = 100
 TILE = 512
-_HALO, _CROP_STEP = 48, 32
+_HALO, _STEP = 48, 16
 """All are multiples of the network's stride, so every tile meets it on the same grid."""
 _LABELS_TILE, _LABELS_HALO = 2048, 256
 _GAP_UM = 100
@@ -104,22 +106,13 @@ def _detected(slide: Slide, area: CountedArea, size: float, progress: Progress) 
             kept &= ~hidden[indices_in(tile, found.centres)]
         return with_colours(found[kept], rgb, padded)
 
-    tiles = (_cropped(tile, on_section, tissue.cells) for tile in tissue.tiles(whole, TILE))
-    tiles = (_cropped(tile, area.mask, area.window) for tile in tiles if tile.size)
-    return _of_tiles(find, [tile for tile in tiles if tile.size], progress, "Finding nuclei")
-
-
-def _cropped(tile: Window, mask: np.ndarray, grid: Window) -> Window:
-    """The part of `tile` that a boolean `mask` over `grid` reaches into. It may be empty."""
-    cells = tile.at(grid.downsample).clipped(grid)
-    left, top, width, height = cv2.boundingRect(mask[cells.slices].view(np.uint8))
-    if not width:
-        return Window(0, 0, 0, 0, tile.downsample)
-    top, left = top + cells.top, left + cells.left
-    box = Window(top, left, top + height, left + width, grid.downsample).at(tile.downsample)
-    first, last = np.array([(box.top, box.left), (box.bottom, box.right)]) / _CROP_STEP
-    edges = np.r_[np.floor(first), np.ceil(last)].astype(int) * _CROP_STEP
-    return Window(*edges.tolist(), tile.downsample).clipped(tile)
+    steps = whole.at(whole.downsample * _STEP)
+    wanted = touched(on_section, tissue.cells, steps)
+    if not area.mask.all():
+        wanted &= touched(area.mask, area.window, steps)
+    parts = covering(wanted, steps, math.ceil(_HALO / _STEP), TILE // _STEP)
+    tiles = [part.at(whole.downsample).clipped(whole) for part in parts]
+    return _of_tiles(find, tiles, progress, "Finding nuclei")
 
 
 def _is_labels(nuclei: Any) -> bool:

@@ -63,11 +63,15 @@ def measured(
 
 def touching(slide: Slide, window: Window) -> np.ndarray:
     """Boolean: which cells of `window` touch anything but bare glass."""
-    grid = map_tissue(slide).cells
+    return touched(slide.derived(_off_glass), map_tissue(slide).cells, window)
+
+
+def touched(mask: np.ndarray, grid: Window, window: Window) -> np.ndarray:
+    """Boolean: which cells of `window` touch a boolean `mask` over all of the image's `grid`."""
     part = window.at(grid.downsample).clipped(grid)
     if not part.size:
         return np.zeros(window.shape, bool)
-    found = slide.derived(_off_glass)[part.slices]
+    found = mask[part.slices]
     for axis, (start, stop, first) in enumerate(
         ((window.top, window.bottom, part.top), (window.left, window.right, part.left))
     ):
