@@ -55,7 +55,8 @@ def test_a_desktop_entry_keeps_any_path_as_text(monkeypatch, folder):
 
 
 def test_the_command_adds_a_launcher_that_starts_this_python(desktop, monkeypatch, capsys):
-    folder = desktop.parent / (ODD if IS_WINDOWS else ODD + ' "q" \\')
+    # Wine saves a shortcut's target only in its own code page.
+    folder = desktop.parent / (ODD.replace("病理", "") if IS_WINDOWS else ODD + ' "q" \\')
     folder.mkdir()
     python = folder / ("python.exe" if IS_WINDOWS else "python")
     python.write_text('#!/bin/sh\nprintf "%s\\n" "$0" "$@"\n')

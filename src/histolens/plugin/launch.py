@@ -1,17 +1,14 @@
 """Starting the viewer from the command line."""
 
-import os
-import subprocess
-import sys
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from histolens.common.errors import HistoLensError
-from histolens.common.shell import python_command
-from histolens.desktop.consoles import UNSEEN
 from histolens.plugin.preferences import recall, remember
+from histolens.plugin.start.splash import Splash
 
 PLUGIN = "napari-histolens"
 WIDGETS = ("Stain separation", "Color normalization", "ROI detection", "Cells", "Batch")
@@ -19,15 +16,14 @@ _TABS = ("Stains", "Normalize", "ROIs", "Cells", "Batch")
 _FRONT = "widget in front"
 _RESIZE_MS = 300
 
-_OPEN_A_CANVAS = """
-from qtpy.QtGui import QGuiApplication, QOpenGLContext
-app = QGuiApplication([])
-raise SystemExit(not QOpenGLContext().create())
-"""
-
 
 def open_viewer(files: Sequence[Path]) -> None:
     """Run the viewer on the first of `files`, which may be a project, or on the start page."""
+    with closing(Splash()) as splash:
+        _open_viewer(files, splash)
+
+
+def _open_viewer(files: Sequence[Path], splash: Splash) -> None:
     from histolens.annotations import is_project
     from histolens.slides import open_scenes
 
@@ -36,8 +32,8 @@ def open_viewer(files: Sequence[Path]) -> None:
     for scenes in opened[1:]:
         for scene in scenes:
             scene.close()
-    if problem := window_problem():
-        raise HistoLensError(f"The viewer cannot open. {problem}")
+    if splash.problem:
+        raise HistoLensError(f"The viewer cannot open. {splash.problem}")
     from histolens.plugin.earlier_images import EarlierImages
     from histolens.plugin.reader import scene_layers
 
@@ -53,20 +49,21 @@ def open_viewer(files: Sequence[Path]) -> None:
         page.present()
     if project:
         page.open_project(project)
-    _run(viewer, widgets)
+    _run(viewer, widgets, splash)
 
 
 def demo() -> None:
     """Show every result on the synthetic sample: in the viewer, or else as pictures."""
-    from histolens.plugin.demo import show_demo, write_demo
+    with closing(Splash()) as splash:
+        from histolens.plugin.demo import show_demo, write_demo
 
-    if problem := window_problem():
-        print(problem, "Writing the results as pictures instead.", sep="\n")
-        print(f"The pictures are in {write_demo(Path.cwd())}")
-        return
-    viewer, widgets, _ = build_window(WIDGETS[0], resumes=False)
-    show_demo(viewer, widgets)
-    _run(viewer, widgets)
+        if splash.problem:
+            print(splash.problem, "Writing the results as pictures instead.", sep="\n")
+            print(f"The pictures are in {write_demo(Path.cwd())}")
+            return
+        viewer, widgets, _ = build_window(WIDGETS[0], resumes=False)
+        show_demo(viewer, widgets)
+        _run(viewer, widgets, splash)
 
 
 def build_window(front: str, *, resumes: bool) -> tuple[Any, dict[str, Any], Any]:
@@ -108,7 +105,7 @@ def _remember_front(name: str, in_front: bool) -> None:
         remember(_FRONT, name)
 
 
-def _run(viewer: Any, widgets: dict[str, Any]) -> None:
+def _run(viewer: Any, widgets: dict[str, Any], splash: Splash) -> None:
     import napari
     from qtpy.QtCore import QTimer
 
@@ -123,20 +120,5 @@ def _run(viewer: Any, widgets: dict[str, Any]) -> None:
         window.showMaximized()
         arrange_window(list(widgets.values()))
         QTimer.singleShot(_RESIZE_MS, viewer.fit_to_view)
+        splash.close()
         napari.run()
-
-
-def window_problem() -> str:
-    """Why no window can open here, or nothing if one can."""
-    screen = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    if os.environ.get("QT_QPA_PLATFORM") == "offscreen" or (sys.platform == "linux" and not screen):
-        return "There is no display."
-    # Qt aborts the whole process when a display does not answer, so try in another one.
-    trial = subprocess.run(
-        [sys.executable, "-P", "-c", _OPEN_A_CANVAS], capture_output=True, **UNSEEN
-    )
-    if b"QtBindingsNotFoundError" in trial.stderr:
-        return f"Qt is not installed. Run: {python_command('pip', 'install', 'napari[pyqt6]')}"
-    if trial.returncode:
-        return "Qt could not open a window with OpenGL on this display."
-    return ""

@@ -129,10 +129,11 @@ def test_twelve_fields_become_a_table_by_patient_in_thirty_clicks(user, session,
     for count, text, path in (
         (2, "New project…", tmp_path / "study"),
         (2, "Add folder…", fields),
-        (3, "Groups from a table…", table),
     ):
         user.choose_in_dialog(path)
         do(count, user.click, widget.project, text)
+    user.choose_in_dialog(table)
+    do(3, user.choose_in_menu, widget.project.patients, "From a CSV")
     do(1, open_tab, user, widget, "Detect")
     menu = widget.detecting.tools.class_menu
     do(3, user.choose_in_menu, menu, "Rename ROI", typing="Tumor")

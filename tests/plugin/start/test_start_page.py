@@ -2,9 +2,10 @@ import threading
 import time
 
 import pytest
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QApplication, QWidget
 
 import histolens as hl
 from histolens.desktop import launchers
@@ -14,9 +15,11 @@ from histolens.plugin.labels.navigator import Navigator
 from histolens.plugin.labels.recent_projects import note_project, recent_projects
 from histolens.plugin.preferences import remember
 from histolens.plugin.start import recent_row
+from histolens.plugin.start.splash import Splash
 from histolens.plugin.start.start_page import ADD_LAUNCHER, StartPage
 from histolens.plugin.start.ways_back import add_start_page
 from histolens.slides.phantom import he_phantom
+from tests.plugin.driving import LEFT
 
 
 @pytest.fixture
@@ -142,3 +145,34 @@ def test_the_page_comes_back_and_keeps_keys_from_the_image(study, viewer, sessio
     QTest.keyClick(page, Qt.Key.Key_Escape)
     user.settle()
     assert page.isHidden() and hl.Project.open(study.folder).entries[0].status == "new"
+    page.present()
+    user.click(widget.project, "Next")
+    assert page.isHidden()
+
+
+@pytest.mark.window
+def test_a_dropped_project_or_slide_opens_without_a_question(study, session, user, tmp_path):
+    Navigator(session, resumes=False)
+    page = add_start_page(user.dock(DetectionWidget))
+    page.present()
+    hl.write_image(tmp_path / "b.tif", he_phantom((128, 160), 1).image)
+    slide = (tmp_path / "b.tif").rename(tmp_path / "b.svs")
+    for path, shown in ((study.folder, "a.png"), (slide, "b.svs")):
+        files = QMimeData()
+        files.setUrls([QUrl.fromLocalFile(str(path))])
+        how = (Qt.DropAction.CopyAction, files, LEFT, Qt.KeyboardModifier.NoModifier)
+        for event in (QDragEnterEvent(QPoint(9, 9), *how), QDropEvent(QPointF(9, 9), *how)):
+            QApplication.sendEvent(user.canvas, event)
+        user.settle()
+        assert page.isHidden() and session.slide.name == shown
+
+
+@pytest.mark.window
+def test_the_splash_shows_until_it_is_closed_or_says_why_it_cannot(monkeypatch):
+    splash = Splash()
+    process = splash._process
+    assert not splash.problem and process.poll() is None
+    splash.close()
+    assert process.wait(60) == 0
+    monkeypatch.setenv("QT_QPA_PLATFORM", "absent")
+    assert "could not open a window" in Splash().problem

@@ -181,6 +181,23 @@ def apply_groups(project: ProjectView, path: PathLike) -> list[str]:
     return [table.summary(matches)]
 
 
+def group_by_folder(project: ProjectView) -> list[str]:
+    """Give each image without a group that of its folder, or the topmost below the one added."""
+
+    def folder_of(entry: Entry) -> str:
+        top, below, _ = entry.name.partition("/")
+        return top if below else Path(table_name(project, entry)).parent.name
+
+    groups = {e.id: name for e in project.entries if not e.group and (name := folder_of(e))}
+    if not groups:
+        return ["No image that lacks a patient is in a folder."]
+    project.update({image: {"group": name} for image, name in groups.items()})
+    names = sorted(set(groups.values()))
+    return [
+        f"{counted(len(groups), 'image')} of {counted(len(names), 'patient')}: {listed(names)}."
+    ]
+
+
 def relink(project: ProjectView, folder: PathLike, progress: Progress = no_progress) -> list[str]:
     """Find the project's missing and changed images under `folder`, by content."""
     notes: list[str] = []

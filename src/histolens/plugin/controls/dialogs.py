@@ -21,19 +21,19 @@ SLIDE_FORMATS = "Pyramidal TIFF (*.tif *.tiff);;OME-TIFF (*.ome.tif)"
 
 def ask_files(parent: QWidget, title: str, filters: str) -> list[Path]:
     """Let the user choose files to open."""
-    names, _ = QFileDialog.getOpenFileNames(parent, title, recall("folder", ""), filters)
+    names, _ = QFileDialog.getOpenFileNames(parent, title, _last_folder(), filters)
     return [_visited(name) for name in names]
 
 
 def ask_file(parent: QWidget, title: str, filters: str) -> Path | None:
     """Let the user choose one file to open."""
-    name, _ = QFileDialog.getOpenFileName(parent, title, recall("folder", ""), filters)
+    name, _ = QFileDialog.getOpenFileName(parent, title, _last_folder(), filters)
     return _visited(name) if name else None
 
 
 def ask_folder(parent: QWidget, title: str) -> Path | None:
     """Let the user choose a folder."""
-    name = QFileDialog.getExistingDirectory(parent, title, recall("folder", ""))
+    name = QFileDialog.getExistingDirectory(parent, title, _last_folder())
     return _visited(name) if name else None
 
 
@@ -45,7 +45,7 @@ def ask_project_folder(parent: QWidget, *, is_new: bool) -> Path | None:
 
 def ask_save_path(parent: QWidget, title: str, suggestion: str, filters: str) -> Path | None:
     """Let the user name a file to write. A name typed without a suffix gets the chosen one."""
-    start = str(Path(recall("folder", "")) / safe_name(suggestion))
+    start = str(Path(_last_folder()) / safe_name(suggestion))
     while True:
         name, chosen = QFileDialog.getSaveFileName(parent, title, start, filters)
         if not name:
@@ -88,6 +88,11 @@ def stem_of(slide: Slide) -> str:
 
 def _suffixes(filters: str) -> list[str]:
     return [word.split(")")[0][1:] for word in filters.replace("(", " ").split() if "*." in word]
+
+
+def _last_folder() -> str:
+    # The working folder of a launcher is nowhere that a user knows.
+    return recall("folder", str(Path.home()))
 
 
 def _visited(name: str) -> Path:

@@ -6,7 +6,7 @@ from typing import Any
 
 from napari.settings import get_settings
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QDockWidget, QTabBar, QTabWidget, QWidget
+from qtpy.QtWidgets import QDockWidget, QLabel, QTabBar, QTabWidget, QWidget
 
 from histolens.plugin.controls.dock import WIDTH, Dock
 from histolens.plugin.controls.icons import IconButton
@@ -32,6 +32,9 @@ def arrange_window(widgets: list[Dock]) -> None:
         dock.setTitleBarWidget(QWidget())
     for tabs in window.findChildren(QTabBar):
         tabs.setDrawBase(False)
+    # Its hints are about napari's tools, which are folded away: "use <2> for transform".
+    for hint in window.findChildren(QLabel, "help status"):
+        hint.setMaximumHeight(0)
     width = max(WIDTH, round(_SHARE_OF_WIDTH * window.screen().availableGeometry().width()))
     window.resizeDocks(docks, [width] * len(docks), Qt.Orientation.Horizontal)
     EarlierImages.of(session).closes_every_file = True

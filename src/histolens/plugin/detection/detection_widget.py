@@ -82,7 +82,7 @@ class DetectionWidget(Dock):
     def show_project(self) -> None:
         """Come to the front, with the project's list of images."""
         self.tabs.setCurrentIndex(list(self._pages).index("Project"))
-        self.parentWidget().raise_()
+        (self.parentWidget() or self).raise_()
 
     def _show_export(self) -> None:
         self.tabs.setCurrentIndex(list(self._pages).index("Export"))

@@ -53,7 +53,7 @@ class SeparationWidget(Dock):
         self.method = control_for(METHODS)
         self.method.changed.connect(self._choose_method)
         self._controls = column(
-            button("Separate stains", self.separate, "Show each stain as a layer.", main=True),
+            button("Separate stains", self._on_separate, "Show each stain as a layer.", main=True),
             self.switch,
             self.notes,
             self.readout.label,
@@ -78,6 +78,11 @@ class SeparationWidget(Dock):
         if self._fit.model is None and not self._fit.runner.busy:
             self._fit.update()
         self.session.layers.show_only(*self._roles())
+
+    def _on_separate(self) -> None:
+        self.separate()
+        first = " or ".join(short_names(self._fit.stain_set.names))
+        self.status.say(f"Together the stains look like the original. Click {first} to see one.")
 
     def _roles(self) -> tuple[str, ...]:
         return stain_roles(len(self._fit.stain_set.names))

@@ -19,10 +19,11 @@ from histolens.plugin.labels.recent_projects import ask_drive
 
 NOT_FOUND = "Not found. Connect its drive, or click to look for it."
 _HEIGHT = 50
+_QUIET = "color: #8b93a1;"
 _STYLE = """
 QPushButton { background: rgba(128, 136, 150, 40); border-radius: 4px; }
 QPushButton:hover, QPushButton:focus { background: rgba(128, 136, 150, 100); }
-QWidget QWidget { background: transparent; }
+QPushButton QWidget { background: transparent; }
 """
 
 
@@ -40,9 +41,11 @@ class RecentRow(QWidget):
         self.project: Project | None = None
         self._is_asking = self._is_wanted = False
         home = split_reader(folder)[0]
-        name, place = _line(home.name or str(home), "font-weight: bold;"), _line(str(home.parent))
+        name, place = (
+            _line(home.name or str(home), "font-weight: bold;"),
+            _line(str(home.parent), _QUIET),
+        )
         place.setElideMode(Qt.TextElideMode.ElideMiddle)
-        place.setEnabled(False)
         self.state = _line("")
         self.button = QPushButton()
         self.button.setAccessibleName(home.name)

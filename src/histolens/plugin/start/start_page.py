@@ -7,7 +7,7 @@ from pathlib import Path
 
 from qtpy.QtCore import QEvent, QObject, Qt, Signal
 from qtpy.QtGui import QKeyEvent, QPixmap
-from qtpy.QtWidgets import QFrame, QGridLayout, QLabel, QScrollArea, QWidget
+from qtpy.QtWidgets import QApplication, QFrame, QGridLayout, QLabel, QScrollArea, QWidget
 
 from histolens.annotations import Project
 from histolens.common.errors import HistoLensError
@@ -24,6 +24,7 @@ from histolens.plugin.controls.basic import (
     text_label,
 )
 from histolens.plugin.controls.dialogs import IMAGE_FILTER, ask_file, ask_folder, ask_project_folder
+from histolens.plugin.controls.dock import Dock
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.demo import sample_slide
 from histolens.plugin.jobs import Runner, WriteQueue
@@ -104,6 +105,8 @@ class StartPage(QScrollArea):
         self.show()
         self.raise_()
         self.setFocus()
+        if self._session.viewer.layers:
+            QApplication.instance().installEventFilter(self)
 
     def add_launcher(self) -> None:
         """Add the launcher, and say here where it is."""
@@ -127,6 +130,11 @@ class StartPage(QScrollArea):
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if watched is self.parent() and event.type() == QEvent.Type.Resize:
             self.resize(watched.size())
+        elif event.type() == QEvent.Type.MouseButtonPress and self._back.isVisible():
+            # The widgets work on the image, and must not do so unseen.
+            docks = self.window().findChildren(Dock)
+            if isinstance(watched, QWidget) and any(dock.isAncestorOf(watched) for dock in docks):
+                self.hide()
         return super().eventFilter(watched, event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
@@ -137,6 +145,8 @@ class StartPage(QScrollArea):
 
     def hideEvent(self, event: QEvent) -> None:
         super().hideEvent(event)
+        if not event.spontaneous():
+            QApplication.instance().removeEventFilter(self)
         for each in self.rows:
             each.give_up()
 

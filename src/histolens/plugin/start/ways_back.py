@@ -11,6 +11,7 @@ from histolens.desktop.launchers import APP_ID
 from histolens.plugin.controls.icons import IconButton
 from histolens.plugin.desk.reading_desk import desk_of
 from histolens.plugin.display.viewport import canvas_of
+from histolens.plugin.start.dropped_files import DroppedFiles
 from histolens.plugin.start.start_page import ADD_LAUNCHER, StartPage, app_picture
 from histolens.plugin.support.add_on_dialog import offer_add_on
 
@@ -29,6 +30,7 @@ def add_start_page(rois: Any) -> StartPage:
     """Give the page to the window that holds the ROI detection widget `rois`. It starts hidden."""
     session, window = rois.session, rois.window()
     page = StartPage(session, canvas_of(session.viewer))
+    DroppedFiles(session, page)
     page.project_opened.connect(rois.show_project)
     if (desk := desk_of(session)) is not None:
         tip = "Recent projects, Open and the sample."

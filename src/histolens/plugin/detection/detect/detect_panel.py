@@ -86,6 +86,8 @@ class DetectPanel(QWidget):
             status.watch(worker)
         self.tools.next_step_changed.connect(self._show_next_step)
         self.proposals.noted.connect(status.say)
+        # What was said of a proposal does not hold for the next detector.
+        session.detector.replaced.connect(status.say)
         navigator.said.connect(status.say)
         self.proposals.found.connect(self._show_maps)
         self.proposals.found.connect(self.stepper.rank)

@@ -35,7 +35,6 @@ from histolens.plugin.controls.basic import (
 )
 from histolens.plugin.controls.dialogs import (
     IMAGE_FILTER,
-    ask_file,
     ask_files,
     ask_folder,
     ask_pixel_size,
@@ -47,12 +46,12 @@ from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.detection.project.detect_all import DetectAll, DetectAllButton
 from histolens.plugin.detection.project.list_filters import ListFilters
 from histolens.plugin.detection.project.new_reader import ask_for_reader
+from histolens.plugin.detection.project.patients_menu import PatientsMenu
 from histolens.plugin.detection.project.project_list import THUMBNAIL, ProjectList
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.labels.navigator import Navigator
 from histolens.plugin.session import Session
 
-_TABLE_FILTER = "Tables (*.csv *.tsv *.txt *.xlsx);;All files (*)"
 _NOTES_SHOWN = 8
 _ROWS_SHOWN = 4
 
@@ -78,9 +77,10 @@ class ProjectPanel(QWidget):
             self._add,
             button("Import masks…", self._import_masks, "A folder with images/ and masks/."),
         )
+        self.patients = PatientsMenu(session, self.status)
         self._details = self._details_of_selection()
         self._with_project = column(
-            heading("Images"),
+            heading("Images", self.patients),
             self._adding,
             self.filters,
             self.list,
@@ -114,7 +114,7 @@ class ProjectPanel(QWidget):
             self._with_project,
             self.status,
             fold(
-                "Annotator, groups and files",
+                "Your name, patient and files",
                 row(QLabel("Your name"), self.annotator),
                 self._details,
             ),
@@ -141,7 +141,7 @@ class ProjectPanel(QWidget):
         return view
 
     def _details_of_selection(self) -> QWidget:
-        self.group = QLineEdit(placeholderText="Patient or slide")
+        self.group = QLineEdit(placeholderText="Of the selected images")
         self.magnification = accept_comma(
             QDoubleSpinBox(maximum=1000, decimals=1, suffix="×", specialValueText="unknown")
         )
@@ -151,12 +151,9 @@ class ProjectPanel(QWidget):
         self.group.editingFinished.connect(self._set_group)
         self.magnification.editingFinished.connect(self._set_magnification)
         return column(
-            row(QLabel("Group"), self.group),
+            row(QLabel("Patient"), self.group),
             row(QLabel("Magnification"), self.magnification, self._pixel_size),
-            row(
-                button("Groups from a table…", self._read_groups, "A CSV or Excel file."),
-                button("Find moved images…", self._relink, "They are recognised by content."),
-            ),
+            button("Find moved images…", self._relink, "They are recognised by content."),
             row(
                 button(
                     "Accept changed image",
@@ -195,10 +192,6 @@ class ProjectPanel(QWidget):
     def _import_masks(self) -> None:
         if folder := ask_folder(self, "Choose the folder that holds images and masks"):
             self._change(lambda project, progress: project.import_masks(folder, progress))
-
-    def _read_groups(self) -> None:
-        if path := ask_file(self, "Read groups", _TABLE_FILTER):
-            self._change(lambda project, _: importing.apply_groups(project, path))
 
     def _relink(self) -> None:
         if folder := ask_folder(self, "Where are the images now?"):
@@ -241,15 +234,18 @@ class ProjectPanel(QWidget):
     def _change(self, job: Callable[[Project, Progress], list[str] | None]) -> None:
         if (project := self._navigator.project) is not None:
             self.status.say()
-            self._session.project_writes.submit(partial(job, project), self._on_changed)
+            self._session.project_writes.submit(
+                partial(job, project), partial(self._on_changed, not project.entries)
+            )
 
-    def _on_changed(self, notes: list[str] | None) -> None:
+    def _on_changed(self, was_empty: bool, notes: list[str] | None) -> None:
         # The queue belongs to the session, so it outlives this panel.
         if notes and isalive(self):
             more = [f"And {len(notes) - _NOTES_SHOWN:,} more."] if notes[_NOTES_SHOWN:] else []
             self._model.check_again()
             self._editor.sync()
-            if self._session.source is None and not self._session.opener.busy:
+            # An image from before the project must not pass for its first.
+            if (was_empty or self._session.source is None) and not self._session.opener.busy:
                 self._navigator.step(0)
             self.status.say("\n".join(notes[:_NOTES_SHOWN] + more))
 

@@ -25,6 +25,7 @@ from histolens.plugin.controls.basic import (
 from histolens.plugin.controls.dialogs import ask_folder
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.detection.project.detect_all import DetectAll, DetectAllButton
+from histolens.plugin.detection.project.patients_menu import PatientsMenu
 from histolens.plugin.detection.results.results_table import Line, ResultsTable
 from histolens.plugin.jobs import Runner, WriteQueue
 from histolens.plugin.labels.editor import LabelsEditor
@@ -79,7 +80,9 @@ class ResultsPanel(QWidget):
         export = button(
             "Export…", self._export, "CSV, Excel and a report with overlays.", main=True
         )
+        self.patients = PatientsMenu(session, self.status)
         self._with_project = column(
+            self.patients,
             row(self.rows, self.figure),
             self.table,
             text_label("“Tissue map” shows what the shares are of."),
@@ -148,6 +151,7 @@ class ResultsPanel(QWidget):
         from histolens.annotations.counts.cell_exchange import stain_column
 
         self.results = results
+        self.patients.setVisible(not results.by_patient)
         self.summary.setText("\n".join([results.tally, *results.notes]))
         for stain in results.stains:
             if self.figure.findText(f"Mean {stain}") < 0:
@@ -224,6 +228,7 @@ class ResultsPanel(QWidget):
         has_project = self._session.project.value is not None
         self.runner.cancel()
         self.results = None
+        self.patients.hide()
         self._with_project.setVisible(has_project)
         self.summary.setText("" if has_project else "Open or start a project in the Project tab.")
         self._offer_report(None)
