@@ -16,6 +16,7 @@ MAX_SIDE = 1_000_000
 MAX_UNTILED_PIXELS = 500_000_000
 """The most that is decoded in one piece."""
 
+_LARGE_TILE_PIXELS = 2048 * 2048
 _NEEDED = "HistoLens needs one brightfield colour image"
 
 # Damage is reported in our own words. Without a handler, the decoders would print theirs as well.
@@ -83,6 +84,12 @@ def check_size(name: str, rows: int, columns: int, *, untiled: bool = False) -> 
             f"{claim} in one piece, and the limit is {MAX_UNTILED_PIXELS // 10**6} megapixels. "
             "If it is really that large, save it as a tiled TIFF."
         )
+
+
+def check_tiles(name: str, tile: tuple[int, ...], shape: tuple[int, int]) -> None:
+    """Refuse TIFF tiles that hold far more samples than their image of `shape` could."""
+    if math.prod(tile) > 8 * max(math.prod(shape), _LARGE_TILE_PIXELS):
+        raise damaged(name, "it claims tiles of an impossible size")
 
 
 def check_brightfield(name: str, rgb: np.ndarray) -> None:

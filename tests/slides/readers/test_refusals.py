@@ -188,6 +188,8 @@ def test_a_tiled_header_that_claims_more_than_it_holds(tmp_path, picture):
     refused(tmp_path / "a.tif", "claims 900,000")
     set_tags(write_pyramid(tmp_path / "a.tif", picture, [1]), TileWidth=16_000, TileLength=16_000)
     refused(tmp_path / "a.tif", "tiles of an impossible size")
+    with pytest.raises(HistoLensError, match="tiles of an impossible size"):
+        read_mask_image(tmp_path / "a.tif")
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,7 @@ def _read_tiff(path: Path) -> tuple[np.ndarray, int, np.ndarray | None]:
         series = tiff.series[0]
         page = series.keyframe
         checks.check_size(path.name, page.imagelength, page.imagewidth, untiled=True)
+        checks.check_tiles(path.name, page.chunks, (page.imagelength, page.imagewidth))
         if len(series) > 1 or page.samplesperpixel > 4:
             raise HistoLensError(f"{path.name} is a stack of images, and a mask must be one.")
         if max(page.databytecounts) > tiff.filehandle.size:

@@ -20,7 +20,6 @@ from histolens.slides.pixels import WHITE, Encoding, full_scale, has_opacity, to
 from histolens.slides.readers.jpeg import decode_jpeg
 from histolens.slides.resampling import resample
 
-_LARGE_TILE_PIXELS = 2048 * 2048
 _BAND_ROWS = 128
 _JPEG_START = b"\xff\xd8"
 _NOT_YCBCR = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
@@ -37,8 +36,7 @@ class TiffLevel(TiledLevel):
         if self._first.is_tiled:
             tile_shape = self._first.tilelength, self._first.tilewidth
         checks.check_size(f"A tile of {name}", *tile_shape, untiled=True)
-        if math.prod(self._first.chunks) > 8 * max(math.prod(shape), _LARGE_TILE_PIXELS):
-            raise checks.damaged(name, "it claims tiles of an impossible size")
+        checks.check_tiles(name, self._first.chunks, shape)
         self._stored_rows = tile_shape[0]
         # Strips can be a single row, so they are read in bands.
         together = 1 if self._first.is_tiled else math.ceil(_BAND_ROWS / self._stored_rows)
