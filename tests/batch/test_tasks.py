@@ -22,6 +22,7 @@ from tests.batch.cohorts import (
     save,
 )
 from tests.benchmarks.large_slides import large_slide
+from tests.slides.files import link
 
 GLASS = np.full((192, 256, 3), 243, np.uint8)
 
@@ -68,12 +69,12 @@ def test_bad_files_fail_alone_and_glass_is_flagged(task, images, out):
     (images / "empty.png").touch()
     (images / "cut.png").write_bytes((images / "a.png").read_bytes()[:3000])
     (images / "text.svs").write_text("not a slide")
-    (images / "link.png").symlink_to("nowhere.png")
+    links = {"link.png"} if link(images / "link.png", "nowhere.png") else set()
     save(images / "grey.png", field()[..., 0])
     save(images / "glass.png", GLASS)
     summary = run_batch(task, [images, images / "missing.png"], out, recipe())
     table = rows(summary.table)
-    failed = {"empty.png", "cut.png", "text.svs", "grey.png", "missing.png", "link.png"}
+    failed = {"empty.png", "cut.png", "text.svs", "grey.png", "missing.png", *links}
     assert {file for file, row in table.items() if row["status"] == "failed"} == failed
     for file in failed:
         assert table[file]["output"] == ""

@@ -1,6 +1,8 @@
 """Files as scanners and other programs write them."""
 
+import os
 import struct
+from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -121,3 +123,10 @@ def write_czi(path, scenes, channels=1, compression=None):
                 document.write(bgr, location=place, plane={"C": channel}, scene=index)
         document.write_metadata(scale_x=0.5e-6, scale_y=0.5e-6)
     return path
+
+
+def link(path, target):
+    """Whether a symbolic link could be made. Windows needs a privilege, and Wine 8 makes none."""
+    with suppress(*[OSError] * (os.name == "nt")):
+        path.symlink_to(target)
+    return path.is_symlink()

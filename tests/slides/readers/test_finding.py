@@ -5,6 +5,7 @@ import pytest
 from histolens import HistoLensError
 from histolens.slides import find_images, fingerprint
 from tests.data import DATA, needs_data
+from tests.slides.files import link
 
 
 def make(folder, *names):
@@ -40,7 +41,7 @@ def test_a_dicom_series_is_one_slide(tmp_path):
 
 def test_each_image_is_listed_once(tmp_path):
     make(tmp_path, "a/1.png", "named.dat")
-    (tmp_path / "a" / "loop").symlink_to(tmp_path)
+    link(tmp_path / "a" / "loop", tmp_path)
     assert listed(tmp_path, tmp_path / "a/1.png", tmp_path / "named.dat") == [
         "a/1.png",
         "named.dat",

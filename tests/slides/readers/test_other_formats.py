@@ -15,7 +15,7 @@ import histolens as hl
 from histolens import batch
 from histolens.slides import search_folders
 from tests.data import DATA, needs_data
-from tests.slides.files import difference, save, shrunk, wide_gamut_profile, write_czi
+from tests.slides.files import difference, link, save, shrunk, wide_gamut_profile, write_czi
 from tests.slides.readers.test_refusals import glowing, refused
 
 QPI = "<PerkinElmer-QPI-ImageDescription><ImageType>{}</ImageType><Objective>20x</Objective></PerkinElmer-QPI-ImageDescription>"  # noqa: E501
@@ -127,8 +127,7 @@ def test_a_closed_folder_and_links_to_themselves_fail_alone(tmp_path, picture, m
     folder = tmp_path / "in"
     (folder / "closed").mkdir(parents=True)
     shutil.copy(save(folder / "a.png", picture), folder / "closed")
-    for name in ("loop", "loop.tif"):
-        (folder / name).symlink_to(name)
+    loops = [name for name in ("loop", "loop.tif") if link(folder / name, name)]
 
     def scandir(path=".", real=os.scandir):
         if path in (folder / "closed", str(folder / "closed")):
@@ -136,12 +135,13 @@ def test_a_closed_folder_and_links_to_themselves_fail_alone(tmp_path, picture, m
         return real(path)
 
     monkeypatch.setattr(os, "scandir", scandir)
-    outcomes = batch.run_batch("separate", [folder, folder / "loop"], tmp_path / "out").outcomes
-    assert [outcome.file for outcome in outcomes] == ["a.png", "loop", "loop.tif", "closed"]
+    named = [folder, *(folder / name for name in loops[:1])]
+    outcomes = batch.run_batch("separate", named, tmp_path / "out").outcomes
+    assert [outcome.file for outcome in outcomes] == ["a.png", *loops, "closed"]
     assert outcomes[0].outputs
     assert all(f"Could not read {folder / each.file}" in each.problem for each in outcomes[1:])
     added, *notes = hl.Project.create(tmp_path / "study").add([folder])
-    assert (added, len(notes)) == ("Added 1 image.", 3)
+    assert (added, len(notes)) == ("Added 1 image.", len(loops) + 1)
     assert notes[-1].endswith("closed: Permission denied.")
 
 
