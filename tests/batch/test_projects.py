@@ -49,7 +49,7 @@ def test_detect_honours_corrections_and_agrees_with_measure(project, tmp_path):
     assert float(rows[0]["percent_of_tissue"]) == pytest.approx(share, abs=1e-4)
     for number, row in enumerate(hl.measure_project(project).images):
         assert int(rows[number // 2][f"class_{row['class']}_area_px"]) == row["area_px"]
-    assert "corrected by the user in 1 image" in (out / "report.html").read_text()
+    assert "corrected by the user in 1 image" in (out / "report.html").read_text("utf-8")
 
     paint(project, 0, block(TUMOR, slice(100, 120)))
     again = run_batch("detect", [project.folder], out, Recipe(detector=trained()))
@@ -86,7 +86,7 @@ def test_measure_writes_the_same_numbers_in_each_file(project, tmp_path, capsys)
         assert {row["area_mm2"] for row in written} == {""}
     first = workbook["Patients"]["A2"]
     assert (first.value, first.data_type) == (AWKWARD, "s")
-    page = (out / "results.html").read_text()
+    page = (out / "results.html").read_text("utf-8")
     assert "<b>Zoë" not in page
     assert re.findall(r'src="(.{10})', page) == ["data:image"] * 3
     assert f"{results.patients[2]['percent_of_tissue']:.1f}" in page

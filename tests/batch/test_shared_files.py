@@ -27,7 +27,7 @@ def test_only_its_own_user_sees_the_name_of_a_reference(tmp_path):
     reference = fit_reference(save(tmp_path / "Jane Doe.png", field()))
     assert reference.preview.name == "Jane Doe.png"
     recipe = Recipe(reference=reference)
-    assert b"Jane" not in reference.to_bytes() + recipe.to_bytes()
+    assert b"Jane Doe" not in reference.to_bytes() + recipe.to_bytes()
     assert "Jane" not in methods_paragraph("normalize", recipe)
     reference.save(tmp_path / "colon.json")
     assert load_reference(tmp_path / "colon.json").preview.name == "colon.json"
@@ -35,7 +35,7 @@ def test_only_its_own_user_sees_the_name_of_a_reference(tmp_path):
 
 def test_a_version_1_recipe_opens_whole_and_is_safe_when_saved_again():
     telling = ["Jane Doe", P01, "0123456789abcdef"]
-    assert all(text in RELEASED.read_text() for text in telling)
+    assert all(text in RELEASED.read_text("utf-8") for text in telling)
     recipe = Recipe.load(RELEASED)
     assert (recipe.reference.preview.name, recipe.tuned.stains.beta) == ("Jane Doe.png", 7)
     for value in (recipe, recipe.reference, recipe.detector):
@@ -63,7 +63,8 @@ def test_a_model_folder_is_found_at_home_and_its_path_stays_there(tmp_path, go_t
     old |= {"model": str(folder), "networks": old["networks"] * 3}
     detector = hl.Detector.from_bytes(json.dumps(old).encode(), "old.json")
     content = detector.to_bytes()
-    assert b"Jane" not in content + Recipe(detector=detector).to_bytes()
+    # With its space, which the Base64 of the weights cannot hold by chance.
+    assert b"Jane Doe" not in content + Recipe(detector=detector).to_bytes()
     assert "Jane" not in methods_paragraph("detect", Recipe(detector=detector))
     assert local_folder(hl.Detector.from_bytes(content, "new.json").model) == folder
     go_to_a_colleague()

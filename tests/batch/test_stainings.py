@@ -48,7 +48,7 @@ def test_each_image_is_separated_into_its_own_stains(mixed, tmp_path, sharing):
     assert float(dab["dab_r"]) == pytest.approx(alone.vectors[1, 0], abs=1e-4)
     share = hl.map_tissue(field(0)).tissue.mean()
     assert float(he["tissue_fraction"]) == pytest.approx(share, abs=1e-4)
-    assert "H&amp;E in 3, H-DAB in 1" in summary.page.read_text()
+    assert "H&amp;E in 3, H-DAB in 1" in summary.page.read_text("utf-8")
 
 
 def test_one_immunostain_among_twenty_that_share_a_fit_fails_alone(tmp_path):
@@ -126,7 +126,7 @@ def test_rois_from_pen(tmp_path):
     assert main(["detect", f"{tmp_path}/in", "--from-pen", "--out", f"{tmp_path}/out"]) == 0
     assert dice(pixels(tmp_path / "out" / "circled_rois.png") > 0, inside) > 0.9
     assert "No pen outline" in rows(tmp_path / "out" / "report.csv")["plain.png"]["message"]
-    assert "pen outlines" in (tmp_path / "out" / "report.html").read_text()
+    assert "pen outlines" in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
 def test_the_hash_of_the_first_release_does_not_pass_for_finished_work():

@@ -13,7 +13,7 @@ from histolens.batch.outputs.naming import folded
 from histolens.batch.outputs.record import PRIVATE_FOLDER, REPORT_TASK, BatchRecord
 from histolens.batch.workers.processes import ProcessPool, WorkerDiedError
 from histolens.common.errors import HistoLensError
-from histolens.common.files import PathLike
+from histolens.common.files import PathLike, real_path
 from histolens.common.wording import counted
 from histolens.slides import scene_name, scene_path, scene_paths, search_folders, split_scene
 from histolens.slides.readers.finding import dicom_series_of
@@ -87,7 +87,7 @@ def find_inputs(
             for source in _sources_in(root, notes, pool):
                 named = replace(source, name=prefix + source.name)
                 file, scene = split_scene(source.path)
-                key = scene_path(os.path.realpath(file), scene)
+                key = scene_path(real_path(file), scene)
                 # An image that is also named outside its project keeps its corrections.
                 if key not in unique or (named.member and not unique[key].member):
                     unique[key] = named
@@ -110,8 +110,8 @@ def _absolute(path: PathLike) -> Path:
     """A link to a file keeps its own name, which is the one that the user knows."""
     given = Path(path).absolute()
     if is_folder(given):
-        return Path(os.path.realpath(given))
-    return Path(os.path.realpath(given.parent), given.name)
+        return real_path(given)
+    return real_path(given.parent) / given.name
 
 
 def _sources_in(root: Path, notes: list[str], pool: ProcessPool) -> Iterator[BatchInput]:

@@ -120,6 +120,14 @@ def unreadable(path: Path, error: OSError) -> HistoLensError:
     return HistoLensError(f"Could not read {path}: {cause_of(error)}.")
 
 
+def real_path(path: PathLike) -> Path:
+    """The absolute path with its links followed, where the drive can tell: virtual ones may not."""
+    try:
+        return Path(os.path.realpath(path))
+    except OSError:
+        return Path(path).absolute()
+
+
 def user_folder() -> Path:
     """Where settings and work outside any project are kept. `HISTOLENS_HOME` overrides it."""
     return Path(os.environ.get("HISTOLENS_HOME") or user_data_dir("HistoLens", appauthor=False))

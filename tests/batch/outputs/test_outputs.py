@@ -18,6 +18,7 @@ from histolens.batch import run_batch
 from histolens.batch.outputs.folder import OutputFolder
 from histolens.batch.outputs.naming import Names, folded, preferred_bases
 from histolens.batch.outputs.record import BatchRecord
+from histolens.common.errors import longest_path
 from tests.batch.cohorts import (
     cohort,
     field,
@@ -109,7 +110,7 @@ def test_the_users_files_stay(images, out):
         summary = normalize([images], out, strength=strength)
         assert summary.table.name == "report_2.csv"
         assert set(outputs(out)) == {"a.png", "a_2.png", "b_2.png", "sub/c.png"}
-    assert (out / "a.png").read_text() == (out / "report.csv").read_text() == "mine"
+    assert (out / "a.png").read_text("utf-8") == (out / "report.csv").read_text("utf-8") == "mine"
     (out / "report.csv").unlink()
     assert normalize([images], out).table.name == "report.csv"
     assert not list(out.glob("report_2*"))
@@ -165,7 +166,7 @@ def test_the_record_stays_short_and_survives_a_torn_line(images, out):
     record = out / ".histolens" / "record.jsonl"
     record.write_bytes(record.read_bytes() + b'{"format": "HistoLens ba')
     assert not redone(normalize([images], out, strength=0.8))
-    assert len(record.read_text().splitlines()) <= 5
+    assert len(record.read_text("utf-8").splitlines()) <= 5
 
 
 @pytest.mark.parametrize(
@@ -175,7 +176,7 @@ def test_the_record_stays_short_and_survives_a_torn_line(images, out):
 def test_a_record_that_cannot_be_trusted_is_refused(images, out, change, message):
     normalize([images], out)
     record = out / ".histolens" / "record.jsonl"
-    record.write_text(json.dumps(json.loads(record.read_text().splitlines()[0]) | change))
+    record.write_text(json.dumps(json.loads(record.read_text("utf-8").splitlines()[0]) | change))
     with pytest.raises(hl.HistoLensError, match=message):
         normalize([images], out)
 
@@ -234,7 +235,8 @@ def test_two_runs_do_not_share_a_folder(images, out):
 
 
 def test_odd_names(tmp_path, out):
-    names = ["é ü #1.PNG", "x" * 250 + ".png", "50%_[a].png", "a.b.c.png"]
+    longest = min(255, longest_path() - len(str(out)) - 1)
+    names = ["é ü #1.PNG", ".png".rjust(longest, "x"), "50%_[a].png", "a.b.c.png"]
     if sys.platform == "linux":
         names.append(os.fsdecode(b"caf\xe9.png"))
     images = cohort(tmp_path / "in", *names)

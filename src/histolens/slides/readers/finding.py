@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from histolens.common.errors import HistoLensError
-from histolens.common.files import PathLike, unreadable
+from histolens.common.files import PathLike, real_path, unreadable
 from histolens.common.wording import listed
 from histolens.slides.readers.formats import IMAGE_SUFFIXES, UNSUPPORTED, is_folder
 from histolens.slides.scenes import split_scene
@@ -52,20 +52,20 @@ def search_folders(
     paths: Iterable[PathLike], series_of: Callable[[Path], str] = dicom_series_of
 ) -> FolderSearch:
     """As `find_images`, with notes for the user."""
-    found: dict[str, tuple[Path, Path]] = {}
+    found: dict[Path, tuple[Path, Path]] = {}
     passed_over: dict[str, list[str]] = {}
     for root in map(Path, paths):
         if not os.path.lexists(split_scene(root)[0]):
             raise HistoLensError(f"{root} does not exist.")
         if not is_folder(root):
-            found.setdefault(os.path.realpath(root), (root, Path(root.name)))
+            found.setdefault(real_path(root), (root, Path(root.name)))
             continue
         for path in _images_under(root, series_of):
             relative = path.relative_to(root)
             if refusal := UNSUPPORTED.get(path.suffix.lower()):
                 passed_over.setdefault(refusal[1], []).append(relative.as_posix())
             else:
-                found.setdefault(os.path.realpath(path), (path, relative))
+                found.setdefault(real_path(path), (path, relative))
     notes = [
         f"Passed over what HistoLens cannot read: {listed(names, _MOST_NAMED)}. {advice}."
         for advice, names in passed_over.items()
@@ -108,7 +108,7 @@ def _images_under(root: Path, series_of: Callable[[Path], str]) -> Iterator[Path
     visited = set()
     for place, folders, names in os.walk(root, onerror=note, followlinks=True):
         folder = Path(place)
-        if (real := os.path.realpath(folder)) in visited:
+        if (real := real_path(folder)) in visited:
             folders.clear()
             continue
         visited.add(real)
