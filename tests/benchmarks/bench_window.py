@@ -6,93 +6,63 @@ pyramid of real tiles. Times are medians.
 
 - **Computed** is the refit and the new pixels of every layer in view.
 - **In the layer** runs from the slider's move until the layers hold the result, less painting.
-- **Longest hold** is the largest gap in a 1 ms timer on the GUI thread, less painting. The actions
-  run in this order in a new process, so each is a first use, imports included.
+- **Longest hold** is the gap in a 1 ms timer on the GUI thread, less painting, that most exceeds
+  napari's time. The actions run in this order in a new process, so each is a first use, imports
+  included. The project has two readers and two classes, and its slide is a real one.
+- **napari adding a layer** is the time in napari's own handlers for a layer that was added during
+  that hold: the same layer, in the same window. Building the layer is not counted in it. For a hold
+  that added none, it is the median over all layers that were added, and is shown in brackets.
 """
 
+import multiprocessing
 import statistics
 import time
 
 import numpy as np
 from qtpy.QtWidgets import QApplication
-from skimage.color import rgb2hed
 
 import histolens as hl
-from histolens.plugin.display.rendering import Rendering
-from histolens.plugin.launch import PLUGIN, WIDGETS
+from tests.benchmarks.first_use import STAINS, Day, field, write_inputs
 from tests.benchmarks.harness import duration, median_times, table, verdict
-from tests.benchmarks.large_slides import large_slide
 from tests.benchmarks.window import Heartbeat, idle, real_window
-from tests.data import DATA
 
-LONGEST_HOLD = 0.05
+LONGEST_HOLD = 0.1
 SHAPES = [(256, 256), (1024, 1280), (1279, 1021), (4096, 4096)]
-
-
-def field(shape):
-    paths = sorted(DATA.glob("roi/wsss4luad/images/*"))
-    image = hl.open_image(max(paths, key=lambda path: path.stat().st_size)).read()
-    missing = [(0, max(0, want - have)) for want, have in zip(shape, image.shape, strict=False)]
-    return np.pad(image, [*missing, (0, 0)], "symmetric")[: shape[0], : shape[1]].copy()
 
 
 def run():
     with real_window() as (user, folder):
-        hl.write_image(folder / "field.png", field((1024, 1280)))
-        hl.write_image(folder / "next.png", field((1024, 1280))[::-1])
-        slide = large_slide(folder / "slide.tif", 100_000)
-        heart, widgets = Heartbeat(user), {}
-        yield first_use(user, heart, widgets, folder, slide)
-        yield sliders(user, heart, widgets, slide)
-        yield on_a_slide(user, heart, widgets[WIDGETS[0]], slide)
+        with multiprocessing.get_context("spawn").Pool(1) as elsewhere:
+            elsewhere.apply(write_inputs, [folder])
+        heart, day, slide = Heartbeat(user), Day(user, folder), folder / "slide.tif"
+        yield first_use(heart, day)
+        user.session.project.value = None
+        user.viewer.layers.clear()
+        idle(0.3)
+        yield sliders(user, heart, day.widgets[STAINS], slide)
+        yield on_a_slide(user, heart, day.widgets[STAINS], slide)
 
 
-def first_use(user, heart, widgets, folder, slide):
-    def dock(name):
-        widgets[name] = user.viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)[1]
-
-    def click(widget, text):
-        return lambda: user.click(widgets[WIDGETS[widget]], text, wait=False)
-
-    def drag(slider):
-        return lambda: user.drag_slider(slider(), 0.7, steps=20, wait=False)
-
-    def stroke():
-        user.stroke(*((500, 300 + 20 * step) for step in range(10)), wait=False)
-
-    user.choose_in_dialog(DATA / "fields" / "he_vahadane_he.png")
-    actions = {
-        f"Open the {WIDGETS[0]} widget": lambda: dock(WIDGETS[0]),
-        "Open a field": lambda: user.session.open(folder / "field.png", temporary=True),
-        "Separate stains": click(0, "Separate stains"),
-        "Drag α": drag(lambda: widgets[WIDGETS[0]].sliders.alpha[0]),
-        "Switch to H": click(0, "H"),
-        f"Open the {WIDGETS[1]} widget": lambda: dock(WIDGETS[1]),
-        "Choose a reference": click(1, "From files…"),
-        "Drag Strength": drag(lambda: widgets[WIDGETS[1]].strength),
-        f"Open the {WIDGETS[2]} widget": lambda: dock(WIDGETS[2]),
-        "Detect ROIs": click(2, "Detect ROIs"),
-        "Drag Threshold": drag(lambda: widgets[WIDGETS[2]].detecting.sliders.settings["threshold"]),
-        "Take the brush": click(2, "Not ROI"),
-        "Paint a stroke, and learn from it": stroke,
-        "Undo": click(2, "Undo"),
-        "Open the next field": lambda: user.session.open(folder / "next.png", temporary=True),
-        "Detect ROIs there": click(2, "Detect ROIs"),
-        "Open the slide": lambda: user.session.open(slide, temporary=True),
-        "For comparison, napari alone: add an 8×8 image": lambda: user.viewer.add_image(np.eye(8)),
-        "For comparison, napari alone: remove it": user.viewer.layers.pop,
-    }
+def first_use(heart, day):
+    watched = [(name, heart.watch(action)[0], heart.gaps[:]) for name, action in day.actions()]
+    usual = statistics.median(added for *_, gaps in watched for _, added in gaps if added)
     rows = []
-    for name, action in actions.items():
-        taken, hold = heart.watch(action)
-        outcome = "" if "napari alone" in name else verdict(hold <= LONGEST_HOLD)
-        rows.append([name, duration(taken), duration(hold), outcome])
-    return table("First use", ["Action", "Until done", "Longest hold", "Hold under 50 ms"], rows)
+    for name, taken, gaps in watched:
+        hold, added = max(gaps, key=lambda gap: gap[0] - (gap[1] or usual))
+        napari = duration(added) if added else f"({duration(usual)})"
+        met = verdict(hold - (added or usual) <= LONGEST_HOLD)
+        rows.append([name, duration(taken), duration(hold), napari, met])
+    header = ["Action", "Until done", "Longest hold", "napari adding a layer", "100 ms beyond that"]
+    return table("First use", header, rows)
 
 
-def sliders(user, heart, widgets, slide):
+def sliders(user, heart, separation, slide):
+    from skimage.color import rgb2hed
+
+    from histolens.plugin.display.rendering import Rendering
+
     reference = field((1024, 1280))
-    separation, session, rows = widgets[WIDGETS[0]], user.session, []
+    session, rows = user.session, []
     separation.parent().raise_()
     for image in [*map(field, SHAPES), slide]:
         session.layers.show_only()

@@ -39,39 +39,51 @@ def real_window():
 class Heartbeat(QObject):
     """A 1 ms timer. The gaps between its beats, less painting, are what the user waits."""
 
+    clock = staticmethod(time.perf_counter)
+
     def __init__(self, user):
         super().__init__()
-        self.painting = self.longest = self._painted_before = 0.0
-        self._last = time.perf_counter()
+        self.painting = self._painted_before = self._adding = 0.0
+        self.gaps = []
+        """Each has its length, and the most of it that napari spent on adding one layer."""
+        self._last = self.clock()
         self._timer = QTimer(interval=1, timerType=Qt.TimerType.PreciseTimer)
         self._timer.timeout.connect(self._beat)
         self._timer.start()
-        self._painters = (user.canvas, user.canvas.window())
         self._inside = False
-        for painter in self._painters:
+        for painter in (user.canvas, user.canvas.window()):
             painter.installEventFilter(self)
+        # Made before the first widget, these enclose napari's handlers and none of ours.
+        user.viewer.layers.events.inserting.connect(self._on_inserting, position="first")
+        user.viewer.layers.events.inserted.connect(self._on_inserted)
 
     def eventFilter(self, watched, event):
         if self._inside or event.type() not in (QEvent.Type.UpdateRequest, QEvent.Type.Paint):
             return False
-        start, self._inside = time.perf_counter(), True
+        start, self._inside = self.clock(), True
         watched.event(event)
         self._inside = False
-        self.painting += time.perf_counter() - start
+        self.painting += self.clock() - start
         return True
 
+    def _on_inserting(self):
+        self._inserting = self.clock()
+
+    def _on_inserted(self):
+        self._adding = max(self._adding, self.clock() - self._inserting)
+
     def _beat(self):
-        now = time.perf_counter()
-        self.longest = max(self.longest, now - self._last - (self.painting - self._painted_before))
-        self._last, self._painted_before = now, self.painting
+        now = self.clock()
+        self.gaps.append((now - self._last - (self.painting - self._painted_before), self._adding))
+        self._last, self._painted_before, self._adding = now, self.painting, 0.0
 
     def watch(self, action):
         """Run `action` to its end. Returns the seconds until then, and the longest hold."""
-        idle(0.2)
-        self.longest, start = 0.0, time.perf_counter()
+        idle(0.1)
+        self.gaps, start = [], time.perf_counter()
         action()
         finished = idle(0.1)
-        return finished - start, self.longest
+        return finished - start, max(self.gaps)[0]
 
 
 def idle(quiet):

@@ -28,7 +28,7 @@ def session(viewer):
 
 
 @pytest.fixture
-def user(viewer, qtbot, monkeypatch):
+def user(viewer, session, qtbot, monkeypatch):
     from tests.plugin.driving import Driver
 
     return Driver(viewer, qtbot, monkeypatch)

@@ -10,10 +10,6 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QApplication, QFileDialog, QInputDialog, QScrollArea
 from superqt import QCollapsible
 
-from histolens.plugin.controls.dock import Dock
-from histolens.plugin.display.viewport import canvas_of
-from histolens.plugin.session import Session
-
 LEFT, NONE = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
 
 
@@ -26,9 +22,10 @@ def settle(timeout=120):
     deadline, quiet_turns = time.monotonic() + timeout, 0
     while quiet_turns < 5:
         assert time.monotonic() < deadline, "background work did not finish"
-        was_running = jobs_running()
+        was_running, start = jobs_running(), time.thread_time()
         QApplication.processEvents()
-        quiet_turns = 0 if was_running or jobs_running() else quiet_turns + 1
+        was_busy = was_running or time.thread_time() - start > 0.003
+        quiet_turns = 0 if was_busy or jobs_running() else quiet_turns + 1
         time.sleep(0.004)
 
 
@@ -49,11 +46,18 @@ def drag(widget, points, pause=0.0):
 
 
 class Driver:
+    """It loads nothing of the plugin in advance, so that a benchmark can time the first use."""
+
     settle = staticmethod(settle)
 
     def __init__(self, viewer, qtbot, monkeypatch):
         self.viewer, self.qtbot, self.monkeypatch = viewer, qtbot, monkeypatch
-        self.session = Session.of(viewer)
+
+    @property
+    def session(self):
+        from histolens.plugin.session import Session
+
+        return Session.of(self.viewer)
 
     def dock(self, widget_type):
         widget = widget_type(self.viewer)
@@ -83,6 +87,8 @@ class Driver:
 
     def click(self, control, text=None, wait=True):
         """Click a button, or the button with this text inside `control`."""
+        from histolens.plugin.controls.dock import Dock
+
         if text is not None:
             buttons = control.findChildren(QAbstractButton)
             control = next(b for b in buttons if text in (b.text(), b.accessibleName()))
@@ -129,7 +135,7 @@ class Driver:
 
     @property
     def canvas(self):
-        return canvas_of(self.viewer)
+        return self.viewer.window._qt_viewer.canvas.native
 
     def on_canvas(self, row, column):
         """Where a pixel of the current image is on the canvas."""

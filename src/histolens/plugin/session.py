@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from napari.components import ViewerModel
 from napari.layers import Image
@@ -215,7 +215,7 @@ class Session(QObject):
         self._temporary_scenes = scenes if temporary else []
         self._add_image(first, temporary)
         for layer in earlier:
-            self.layers.discard(layer)
+            self.layers.discard_soon(layer)
 
     def _add_image(self, opened: reader.LayerData, temporary: bool = False) -> None:
         (data, style, _), layers, layer = opened, self.viewer.layers, self._temporary
@@ -233,7 +233,7 @@ class Session(QObject):
             self._temporary = added if temporary else None
             layers.append(added)
             if layer is not None:
-                self.layers.discard(layer)
+                self.layers.discard_soon(layer)
         if self.slide is not None:
             self.go_to(self.slide.window(), fill=0.95)
 
@@ -329,3 +329,12 @@ class Session(QObject):
 
     def _on_hover(self) -> None:
         self.hovered.emit()
+
+
+class SessionPart(QObject):
+    """Something of which a session has one, so that it outlives the widgets too."""
+
+    @classmethod
+    def of(cls, session: Session) -> Self:
+        """That of `session`, created on first use."""
+        return session.findChild(cls) or cls(session)

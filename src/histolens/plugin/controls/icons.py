@@ -1,6 +1,7 @@
 """Buttons with icons that follow the theme."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from qtpy.QtCore import QEvent, QSize, Qt
@@ -23,6 +24,15 @@ IconButton:checked {{ background: {ACCENT}; color: white; }}
 IconButton:disabled {{ background: rgba(128, 136, 150, 20); color: gray; }}
 IconButton::menu-indicator {{ image: none; }}
 """
+
+
+@cache
+def _font() -> Any:
+    from fonticon_mdi7 import MDI7
+
+    # superqt would otherwise search every installed package for it.
+    fonticon.addFont(MDI7.__font_file__, "mdi7")
+    return MDI7
 
 
 class IconButton(QToolButton):
@@ -79,9 +89,7 @@ class IconButton(QToolButton):
     def _recolour(self) -> None:
         colour = self.palette().color(QPalette.ColorGroup.Active, QPalette.ColorRole.WindowText)
         if self._glyph and colour.name() != self._colour:
-            from fonticon_mdi7 import MDI7
-
             self._colour = colour.name()
             states = {"on": {"color": "white"}, "disabled": {"color": "gray"}}
-            glyph = getattr(MDI7, self._glyph)
+            glyph = getattr(_font(), self._glyph)
             self.setIcon(fonticon.icon(glyph, 1.0, self._colour, states=states))

@@ -12,6 +12,7 @@ from histolens.plugin.controls.keys import bind_button, bind_key
 from histolens.plugin.desk.canvas_overlay import CanvasOverlay
 from histolens.plugin.desk.front_widget import FrontWidget
 from histolens.plugin.desk.overview_map import OverviewMap
+from histolens.plugin.desk.pauses import FewerPauses
 from histolens.plugin.desk.ruler_tool import RulerTool
 from histolens.plugin.desk.swipe import Swipe
 from histolens.plugin.desk.view_bar import ViewBar
@@ -30,6 +31,7 @@ def serve(dock: Dock, pictures: Collection[str] = (), overlays: Collection[str] 
     front = session.layers.findChild(FrontWidget) or FrontWidget(session.layers)
     front.add(dock, pictures, overlays)
     if desk_of(session) is None and (canvas := canvas_of(session.viewer)) is not None:
+        FewerPauses(session.viewer.layers, canvas.window())
         ReadingDesk(session, canvas, front)
 
 
@@ -96,17 +98,18 @@ class ReadingDesk(QObject):
     def arrange(self) -> None:
         """Show and place each part."""
         is_open = self._is_open()
-        if not (self.stays or self._front.is_any_in_front):
-            if self.swipe.is_on:
-                self.swipe.turn(False)
-            if self.ruler.is_in_hand:
-                self.ruler.toggle()
+        is_away = not (self.stays or self._front.is_any_in_front)
+        if self.swipe.is_on and (is_away or self.swipe.problem):
+            self.swipe.turn(False)
+        if self.ruler.is_in_hand and is_away:
+            self.ruler.toggle()
         self.bar.setVisible(is_open or self.stays)
         self.bar.fit_to_canvas()
         self.bar.show_image_state()
         self.bar.adjustSize()
-        for control in (self.ruler_button, self.compare_button, self.overview_button):
+        for control in (self.ruler_button, self.overview_button):
             set_available(control, self._session.problem)
+        set_available(self.compare_button, self._session.problem or self.swipe.problem)
         self.overlay.resize(self._canvas.size())
         self.overview.fit_to_canvas()
         left = self._canvas.width() - self.overview.width() - _MARGIN

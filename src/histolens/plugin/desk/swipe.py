@@ -46,6 +46,13 @@ class Swipe(QWidget):
         session.layers.shown_changed.connect(self.apply)
         session.image_changed.connect(self.apply)
 
+    @property
+    def problem(self) -> str:
+        """Why the current image cannot be split, or nothing."""
+        source = self._session.source
+        can_split = source is None or node_of(self.parentWidget(), source) is not None
+        return "" if can_split else "napari draws this image in a way that cannot be split."
+
     def turn(self, is_on: bool) -> None:
         """Start or stop comparing."""
         self.is_on = is_on

@@ -1,6 +1,7 @@
 """The ROI detection widget."""
 
 from napari.components import ViewerModel
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QTabBar
 
 from histolens.plugin.controls.basic import column
@@ -24,6 +25,8 @@ from histolens.plugin.detection.train.training_panel import TrainingPanel
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.labels.layer import ROLE
 
+_TABS = ("Detect", "Project", "Train", "Results", "Export", "Readers")
+
 
 class DetectionWidget(Dock):
     """A tab for each step: detect and correct, keep a project, train, measure and export."""
@@ -33,47 +36,25 @@ class DetectionWidget(Dock):
         session = self.session
         serve(self, overlays=(ROLE, DIFFERENCES, *MAPS))
         self.detecting = DetectPanel(session, self.status)
-        self.project = ProjectPanel(session)
-        self.training = TrainingPanel(session)
-        self.evaluation = EvaluationPanel(session, self.training.features)
-        self.readers = ReadersPanel(session)
-        self.results = ResultsPanel(session)
-        self.measurements = MeasurementsPanel(session)
-        self.exchange = ExchangePanel(session)
-        self.exporting = ExportPage(session, self.exchange, self.measurements)
-        self.detecting.proposals.found.connect(self.exporting.figure.set_detection)
-        self.detecting.proposals.found.connect(self.measurements.set_detection)
         self.detecting.proposals.found.connect(DetectAll.of(session).note)
-        if desk := desk_of(session):
-            LabelsEditor.of(session).synced.connect(desk.ruler.follow_project)
-        self.results.proposal_wanted.connect(self.detect)
         # Not a QTabWidget, which is as tall as its tallest page and would scroll its tabs away.
-        self._pages = {
-            "Detect": self.detecting,
-            "Project": self.project,
-            "Train": column(self.training, self.evaluation),
-            "Results": self.results,
-            "Export": self.exporting,
-            "Readers": self.readers,
-        }
         self.tabs = QTabBar()
         self.tabs.setDrawBase(False)
-        for title in self._pages:
+        for title in _TABS:
             self.tabs.addTab(title)
-        self.repairs = RepairBar(session)
-        for job in (self.training, self.evaluation):
-            job.runner.failed.connect(self.repairs.check_all)
-        self.layout().insertWidget(self.layout().indexOf(self.scroll_area), self.repairs)
-        self.scale_question = ScaleQuestion(session)
+        self.repairs, self.scale_question = RepairBar(session), ScaleQuestion(session)
         self.scale_question.answered.connect(self.detect)
-        self.layout().insertWidget(self.layout().indexOf(self.scroll_area), self.scale_question)
-        self.reader_bar = ReaderBar(session, self.tabs, list(self._pages).index("Readers"))
-        self.layout().insertWidget(self.layout().indexOf(self.scroll_area), self.reader_bar)
-        self.layout().insertWidget(self.layout().indexOf(self.scroll_area), self.tabs)
-        self.add(*self._pages.values())
-        self.tabs.currentChanged.connect(self._show_page)
-        self.exchange.offered.connect(self._show_export)
-        self._show_page(0)
+        self.reader_bar = ReaderBar(session, self.tabs, _TABS.index("Readers"))
+        for bar in (self.repairs, self.scale_question, self.reader_bar, self.tabs):
+            self.layout().insertWidget(self.layout().indexOf(self.scroll_area), bar)
+        self.add(self.detecting)
+        if desk := desk_of(session):
+            LabelsEditor.of(session).synced.connect(desk.ruler.follow_project)
+        if desk and desk.parent().isVisible():
+            # The window answers the user in between.
+            QTimer(self, singleShot=True, timeout=self._add_other_tabs).start()
+        else:
+            self._add_other_tabs()
 
     def detect(self) -> None:
         """Find the ROIs of the current image, as soon as it is open."""
@@ -81,12 +62,37 @@ class DetectionWidget(Dock):
 
     def show_project(self) -> None:
         """Come to the front, with the project's list of images."""
-        self.tabs.setCurrentIndex(list(self._pages).index("Project"))
+        self.tabs.setCurrentIndex(_TABS.index("Project"))
         (self.parentWidget() or self).raise_()
 
+    def _add_other_tabs(self) -> None:
+        session = self.session
+        self.project = ProjectPanel(session)
+        self.training = TrainingPanel(session)
+        self.evaluation = EvaluationPanel(session, self.training.features)
+        self.results = ResultsPanel(session)
+        self.measurements = MeasurementsPanel(session)
+        self.exchange = ExchangePanel(session)
+        self.exporting = ExportPage(session, self.exchange, self.measurements)
+        self.readers = ReadersPanel(session)
+        train = column(self.training, self.evaluation)
+        others = self.project, train, self.results, self.exporting, self.readers
+        self._pages = self.detecting, *others
+        for page in others:
+            page.hide()
+        self.add(*others)
+        self.detecting.proposals.found.connect(self.exporting.figure.set_detection)
+        self.detecting.proposals.found.connect(self.measurements.set_detection)
+        self.results.proposal_wanted.connect(self.detect)
+        for job in (self.training, self.evaluation):
+            job.runner.failed.connect(self.repairs.check_all)
+        self.exchange.offered.connect(self._show_export)
+        self.tabs.currentChanged.connect(self._show_page)
+        self._show_page(self.tabs.currentIndex())
+
     def _show_export(self) -> None:
-        self.tabs.setCurrentIndex(list(self._pages).index("Export"))
+        self.tabs.setCurrentIndex(_TABS.index("Export"))
 
     def _show_page(self, current: int) -> None:
-        for index, page in enumerate(self._pages.values()):
+        for index, page in enumerate(self._pages):
             page.setVisible(index == current)

@@ -1,6 +1,7 @@
 """The layers that HistoLens adds: one for each role, in a fixed order, on top of their image."""
 
-from collections.abc import Collection
+from collections import deque
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
@@ -9,15 +10,15 @@ from typing import Any
 import numpy as np
 from napari.components import LayerList
 from napari.layers import Image, Labels, Layer
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QObject, QTimer, Signal
 
-from histolens.plugin.jobs import call_soon
 from histolens.slides import Window
 
 ROLE_KEY = "histolens_role"
 ORIGINAL = "original"
 
 TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine", "units")
+_ONE_PIXEL = Window(0, 0, 1, 1)
 
 
 class Rank(IntEnum):
@@ -70,6 +71,10 @@ class ResultLayers(QObject):
         """The roles of the pictures on show."""
         self._aside: frozenset[str] = frozenset()
         self._keeps_source = False
+        # napari is slow over each layer, so the window gets a turn between two of these.
+        self._chores: deque[Callable[[], None]] = deque()
+        self._next_turn = QTimer(self, singleShot=True)
+        self._next_turn.timeout.connect(self._do_a_chore)
         layers.events.removed.connect(self._on_removed)
 
     def set_source(self, source: Image | None) -> None:
@@ -78,7 +83,6 @@ class ResultLayers(QObject):
             if isinstance(entry.layer, Image | Labels):
                 self._idle[role] = self._entries.pop(role)
                 self._hide_for_now(role, entry)
-                _empty(entry)
             else:
                 self.remove(role)
         self._apply_view()
@@ -90,8 +94,9 @@ class ResultLayers(QObject):
         self._source = source
         if source is not None:
             self._lower_beneath_results(source)
-            self._follow_source()
             self._apply_view()
+        for role in self._idle:
+            self._later(partial(self._empty, role))
 
     def get(self, role: str) -> Layer | None:
         """The layer with this role, whatever the user has renamed it to."""
@@ -160,12 +165,16 @@ class ResultLayers(QObject):
             # Free its name now but take it out later: napari may be part-way through removing
             # several layers, this one among them.
             entry.layer.name = f"{entry.layer.name} (closing)"
-            call_soon(partial(self.discard, entry.layer))
+            self.discard_soon(entry.layer)
 
     def discard(self, layer: Layer) -> None:
         """Take any layer out of the viewer, unless it has gone already."""
         if layer in self._layers:
             self._layers.remove(layer)
+
+    def discard_soon(self, layer: Layer) -> None:
+        """`discard` in a turn of its own."""
+        self._later(partial(self.discard, layer))
 
     def discard_idle(self) -> None:
         """Remove the emptied layers that were kept for the next image."""
@@ -218,7 +227,28 @@ class ResultLayers(QObject):
     def _hide_for_now(self, role: str, entry: _Entry) -> None:
         if role not in self._aside:
             entry.was_visible = entry.layer.visible
-        entry.layer.visible = False
+        if entry.layer.visible:
+            entry.layer.visible = False
+
+    def _later(self, chore: Callable[[], None]) -> None:
+        self._chores.append(chore)
+        self._next_turn.start()
+
+    def _do_a_chore(self) -> None:
+        chore = self._chores.popleft()
+        if self._chores:
+            self._next_turn.start()
+        chore()
+
+    def _empty(self, role: str) -> None:
+        if (entry := self._idle.get(role)) is None:
+            return
+        if entry.window != _ONE_PIXEL:
+            layer, entry.window = entry.layer, _ONE_PIXEL
+            nothing = np.zeros((1, 1, *layer.data.shape[2:]), layer.dtype)
+            layer.data = [nothing] if layer.multiscale else nothing
+        if self._source is not None:
+            self._place(entry)
 
     def _on_eye_changed(self) -> None:
         self.shown_changed.emit()
@@ -234,7 +264,8 @@ class ResultLayers(QObject):
         entry.layer.data = data
         for name in {"name", "contrast_limits"} & style.keys():
             setattr(entry.layer, name, style[name])
-        self.move(role, window)
+        entry.window = window
+        self._place(entry)
         if entry.rank is Rank.PICTURE:
             self._apply_view()
         else:
@@ -272,10 +303,3 @@ class ResultLayers(QObject):
                 del self._entries[role]
                 self.show_only(*(shown for shown in self.view if shown != role))
                 self.removed_by_user.emit(role)
-
-
-def _empty(entry: _Entry) -> None:
-    layer = entry.layer
-    entry.window = Window(0, 0, 1, 1)
-    nothing = np.zeros((1, 1, *layer.data.shape[2:]), layer.dtype)
-    layer.data = [nothing] if layer.multiscale else nothing

@@ -13,4 +13,4 @@ def node_of(canvas: QWidget | None, layer: Layer) -> Any:
         owner = owner.parentWidget()
     visual = None if owner is None else owner.layer_to_visual.get(layer)
     node = getattr(visual, "node", None)
-    return node if hasattr(node, "_texture") else None
+    return node if hasattr(node, "_texture") and hasattr(node, "_get_hook") else None

@@ -13,7 +13,7 @@ from histolens.annotations.labels.snapshot import Snapshot
 from histolens.common.errors import HistoLensError
 from histolens.plugin.display.layers import TRANSFORMS, Rank
 from histolens.plugin.display.marks import ReviewedFrame
-from histolens.plugin.jobs import Runner, call_soon
+from histolens.plugin.jobs import call_soon
 from histolens.plugin.labels.brush import Brush
 from histolens.plugin.labels.labels_display import LabelsDisplay
 from histolens.plugin.labels.layer import (
@@ -21,7 +21,6 @@ from histolens.plugin.labels.layer import (
     NAME,
     ROLE,
     Labels,
-    load_what_labels_need,
     press_callback,
 )
 from histolens.plugin.session import Session
@@ -62,7 +61,6 @@ class LabelsCanvas(QObject):
         self._long_stroke.timeout.connect(self._save_stroke_so_far)
         self._camera_rest = QTimer(self, singleShot=True, interval=_CAMERA_REST_MS)
         self._camera_rest.timeout.connect(self.follow_view)
-        Runner(self).submit(lambda _: load_what_labels_need())
         session.layers.removed_by_user.connect(self._on_removed)
         session.viewer.layers.selection.events.active.connect(self._on_selection_changed)
         camera = session.viewer.scene.camera

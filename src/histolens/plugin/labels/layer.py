@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from typing import Any
 
 import napari.layers
 import numpy as np
-from napari.utils.colormaps import DirectLabelColormap, label_colormap
+from napari.utils.colormaps import DirectLabelColormap
 from napari.utils.events import Event
 
 from histolens.annotations.labels.classes import NOT_ROI, ClassList
@@ -50,12 +49,6 @@ def _style(classes: ClassList) -> tuple[DirectLabelColormap, dict[str, list[str]
     for value, (_, colour) in shown.items():
         colours[value] = colours[value + WET] = colour + _ALPHA * (value != ERASER)
     return DirectLabelColormap(color_dict=colours), {"label": names}
-
-
-def load_what_labels_need() -> None:
-    """Import in advance what napari needs for its first labels layer, to spare the window."""
-    import_module("pandas")
-    label_colormap()
 
 
 # napari takes a layer's type from the name of its class.

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from qtpy.QtWidgets import QApplication, QWidget
 
-from histolens import stains
+from histolens import slides, stains
 from histolens.batch.outputs.naming import Names
 from histolens.common.errors import HistoLensError
 from histolens.common.files import new_folder, safe_name
@@ -12,7 +12,6 @@ from histolens.common.progress import Progress, stage
 from histolens.plugin.controls.basic import button, row, stack
 from histolens.plugin.controls.dialogs import ask_folder, stem_of
 from histolens.plugin.controls.dock import Dock
-from histolens.slides import output_suffix, write_image
 
 
 class StainExport(QWidget):
@@ -68,7 +67,10 @@ class StainExport(QWidget):
             return
         names = Names(["density"])
         outputs = [
-            (f"{names.claim(safe_name(name))}{output_suffix(slide)}", model.stain_picture(stain))
+            (
+                f"{names.claim(safe_name(name))}{slides.output_suffix(slide)}",
+                model.stain_picture(stain),
+            )
             for stain, name in enumerate(model.names)
         ] + [("density.ome.tif", model.separation())]
 
@@ -77,7 +79,9 @@ class StainExport(QWidget):
                 for done, (name, operation) in enumerate(outputs):
                     part = stage(progress, done / len(outputs), (done + 1) / len(outputs))
                     path = folder / f"{stem}_{name}"
-                    write_image(path, slide, operation, channel_names=model.names, progress=part)
+                    slides.write_image(
+                        path, slide, operation, channel_names=model.names, progress=part
+                    )
             finally:
                 with suppress(OSError):
                     folder.rmdir()  # Succeeds only if nothing was written.
