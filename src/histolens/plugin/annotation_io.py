@@ -24,6 +24,7 @@ from histolens.common.wording import counted
 from histolens.plugin.display.layers import placement
 from histolens.plugin.frames import CENTRE_OF_CORNER, Frame, current_frame, pixels_of_cells
 from histolens.plugin.labels.layer import ANNOTATION_KEY, CLASSES_KEY
+from histolens.plugin.reader import paths_of
 from histolens.slides import Window
 from histolens.slides.slide import MAX_FIELD_PIXELS
 
@@ -52,11 +53,7 @@ class Opened:
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[Any]] | None:
     """napari's entry point. Other JSON and XML files are left to other plugins."""
-    return _read if all(map(_holds_annotations, _paths(path))) else None
-
-
-def _paths(path: str | list[str]) -> list[Path]:
-    return [Path(one) for one in (path if isinstance(path, list) else [path])]
+    return _read if all(map(_holds_annotations, paths_of(path))) else None
 
 
 def _holds_annotations(path: Path) -> bool:
@@ -69,7 +66,7 @@ def _holds_annotations(path: Path) -> bool:
 
 
 def _read(path: str | list[str]) -> list[Any]:
-    return [layer for one in _paths(path) for layer in _layer_data(one)] or [(None,)]
+    return [layer for one in paths_of(path) for layer in _layer_data(one)] or [(None,)]
 
 
 def _layer_data(path: Path) -> list[Any]:

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import Signal
 
 from histolens.plugin import reader
 from histolens.plugin.jobs import Runner, call_soon
-from histolens.plugin.session import Session
+from histolens.plugin.session import Session, SessionPart
 from histolens.slides import Slide, open_image
 
 _MOST = 30
@@ -28,15 +28,10 @@ class EarlierImage:
         return open_image(self.address, pixel_size_um=self.pixel_size_um)
 
 
-class EarlierImages(QObject):
+class EarlierImages(SessionPart):
     """The newest first."""
 
     changed = Signal()
-
-    @classmethod
-    def of(cls, session: Session) -> "EarlierImages":
-        """Those of `session`, created on first use."""
-        return session.findChild(cls) or cls(session)
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)

@@ -41,10 +41,11 @@ class LayerSource:
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
     """napari's entry point. A bad slide is tried, so that it is explained."""
-    return _read if all(map(_is_ours, _paths(path))) else None
+    return _read if all(map(_is_ours, paths_of(path))) else None
 
 
-def _paths(path: str | list[str]) -> list[Path]:
+def paths_of(path: str | list[str]) -> list[Path]:
+    """napari hands a reader one name or several."""
     return [Path(one) for one in (path if isinstance(path, list) else [path])]
 
 
@@ -62,7 +63,7 @@ def _is_ours(path: Path) -> bool:
 
 
 def _read(path: str | list[str]) -> list[LayerData]:
-    return [layer for one in _paths(path) for layer in scene_layers(open_scenes(one))]
+    return [layer for one in paths_of(path) for layer in scene_layers(open_scenes(one))]
 
 
 def scene_layers(scenes: list[Slide]) -> list[LayerData]:

@@ -8,13 +8,11 @@ from pathlib import Path
 from histolens import batch, slides
 from histolens.batch.batch_parameters import FROM_PEN, OPTIONS, PICKS, SHARING, UNUSED_OPTIONS
 from histolens.plugin.controls.basic import button, column
-from histolens.plugin.controls.dialogs import ask_file
+from histolens.plugin.controls.dialogs import TABLE_FILTER, ask_file
 from histolens.plugin.controls.forms import Form
 from histolens.plugin.controls.path_list import PathList
 from histolens.plugin.session import Session
 from histolens.stains.stain_parameters import AUTOMATIC, METHODS
-
-_TABLE_FILTER = "Tables (*.csv *.tsv *.txt *.xlsx)"
 
 
 class BatchOptions(Form):
@@ -41,7 +39,7 @@ class BatchOptions(Form):
         return next(iter(self._table.paths), None) if self.sharing.value() == "group" else None
 
     def _choose_table(self) -> None:
-        if path := ask_file(self, "Table of groups", _TABLE_FILTER):
+        if path := ask_file(self, "Table of groups", TABLE_FILTER):
             self._table.add([path])
 
 

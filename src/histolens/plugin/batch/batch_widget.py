@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from napari.components import ViewerModel
-from qtpy.QtCore import QUrl
-from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QApplication
 
 from histolens import batch, stains
@@ -25,6 +23,7 @@ from histolens.plugin.controls.basic import (
     button,
     fold,
     heading,
+    open_outside,
     row,
     set_available,
     set_main,
@@ -176,8 +175,7 @@ class BatchWidget(Dock):
         self._refresh()
 
     def _open_report(self) -> None:
-        if not QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._report))):
-            self.status.warn(f"No web browser opened. The report is {self._report}")
+        open_outside(self._report, self.status.warn)
 
     def _suggest_reference(self) -> None:
         inputs, out, recipe = self.inputs.paths, next(iter(self.out.paths), None), self._recipe()

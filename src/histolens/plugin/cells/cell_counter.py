@@ -7,14 +7,14 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QTimer, Signal
 
 import histolens.annotations
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
 from histolens.plugin.jobs import Runner
 from histolens.plugin.labels.editor import LabelsEditor
-from histolens.plugin.session import Session
+from histolens.plugin.session import Session, SessionPart
 from histolens.stains.stain_parameters import AUTOMATIC
 
 if TYPE_CHECKING:
@@ -27,17 +27,12 @@ if TYPE_CHECKING:
 _SLIDER_REST_MS = 400
 
 
-class CellCounter(QObject):
+class CellCounter(SessionPart):
     """One for each viewer. It outlives the widget, so closing that loses nothing."""
 
     changed = Signal()
     saved = Signal()
     warned = Signal(str)
-
-    @classmethod
-    def of(cls, session: Session) -> CellCounter:
-        """The counter of `session`, created on first use."""
-        return session.findChild(cls) or cls(session)
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)

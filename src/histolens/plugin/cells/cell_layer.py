@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from qtpy.QtCore import QObject, QTimer
+from qtpy.QtCore import QTimer
 
 from histolens.plugin.cells.cell_counter import CellCounter
+from histolens.plugin.desk.magnification import screen_pixels_per_pixel
 from histolens.plugin.display.layers import Rank
 from histolens.plugin.jobs import Runner
-from histolens.plugin.session import Session
+from histolens.plugin.session import Session, SessionPart
 from histolens.slides import Window
 
 if TYPE_CHECKING:
@@ -22,13 +23,8 @@ _BEYOND_VIEW = 0.1
 _STYLE: dict[str, Any] = {"name": "Cells", "rgb": True, "contrast_limits": (0, 255)}
 
 
-class CellLayer(QObject):
+class CellLayer(SessionPart):
     """napari's own points and shapes stall on a million cells, so this is an image."""
-
-    @classmethod
-    def of(cls, session: Session) -> CellLayer:
-        """That of `session`, created on first use."""
-        return session.findChild(cls) or cls(session)
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -94,11 +90,8 @@ class CellLayer(QObject):
     def _view(self) -> Window:
         """What is on screen and a little more, with a cell for each pixel of the screen."""
         session = self._session
-        assert session.slide is not None and session.source is not None
-        step = np.hypot(
-            *np.diff([session.source.data_to_world(p) for p in ((0, 0), (1, 0))], 1, 0)[0]
-        )
-        downsample = max(1 / (session.viewer.scene.camera.zoom * float(step)), 1 / 16)
+        assert session.slide is not None
+        downsample = max(1 / screen_pixels_per_pixel(session), 1 / 16)
         view = session.visible_window().at(downsample)
         return view.padded(round(_BEYOND_VIEW * max(view.shape))).clipped(session.slide.window())
 

@@ -152,9 +152,7 @@ class CellsWidget(Dock):
         project, stains = session.project.value, session.stains.settings.stains
 
         def job(progress: Progress) -> list[str]:
-            for queue in (session.project_writes, session.cell_writes):
-                queue.wait(progress)
-            self.counter.editor.flush()
+            self.counter.editor.wait_for_saves(progress)
             names = [each.name for each in project.classes if each.id in ids]
             return histolens.annotations.count_on_all(project, names, stains, progress)
 

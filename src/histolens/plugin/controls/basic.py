@@ -3,11 +3,12 @@
 import weakref
 from collections.abc import Callable
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QLocale, QSize, Qt
-from qtpy.QtGui import QImage, QPixmap, QValidator
+from qtpy.QtCore import QLocale, QSize, Qt, QUrl
+from qtpy.QtGui import QDesktopServices, QImage, QPixmap, QValidator
 from qtpy.QtWidgets import (
     QComboBox,
     QDoubleSpinBox,
@@ -160,6 +161,12 @@ def fold(title: str, *widgets: QWidget, expanded: bool = False) -> QCollapsible:
     section.toggled.connect(show_state)
     section.toggled.connect(lambda is_open: remember(key, is_open))
     return section
+
+
+def open_outside(path: Path | None, warn: Callable[[str], None]) -> None:
+    """Show a file or folder in the program that the computer has for it."""
+    if not QDesktopServices.openUrl(QUrl.fromLocalFile(str(path))):
+        warn(f"No program opened it. It is at {path}")
 
 
 def pixmap(rgb: np.ndarray) -> QPixmap:

@@ -15,6 +15,7 @@ from histolens.slides.readers.formats import IMAGE_SUFFIXES
 
 IMAGE_PATTERNS = " ".join(f"*{suffix}" for suffix in IMAGE_SUFFIXES)
 IMAGE_FILTER = f"Fields and slides ({IMAGE_PATTERNS});;All files (*)"
+TABLE_FILTER = "Tables (*.csv *.tsv *.txt *.xlsx);;All files (*)"
 _FIELD_FORMATS = "PNG (*.png);;TIFF (*.tif *.tiff);;OME-TIFF (*.ome.tif);;JPEG (*.jpg *.jpeg)"
 SLIDE_FORMATS = "Pyramidal TIFF (*.tif *.tiff);;OME-TIFF (*.ome.tif)"
 

@@ -46,7 +46,7 @@ def draw_frame(painter: QPainter, frame: QRectF, is_finished: bool, width: float
         draw_path(painter, seen, colour, width, casing="white", dashed=not is_finished)
 
 
-def caption_box(painter: QPainter, text: str, centre: QPointF) -> QRectF:
+def _caption_box(painter: QPainter, text: str, centre: QPointF) -> QRectF:
     """The box for `text` at `centre`, moved onto the canvas if need be."""
     metrics, canvas = painter.fontMetrics(), painter.window()
     width, height = metrics.horizontalAdvance(text) + 12, metrics.height() + 4
@@ -57,7 +57,7 @@ def caption_box(painter: QPainter, text: str, centre: QPointF) -> QRectF:
 
 def draw_caption(painter: QPainter, text: str, centre: QPointF, colour: str = "white") -> QRectF:
     """Plain text on a dark box. Returns the box."""
-    box = caption_box(painter, text, centre)
+    box = _caption_box(painter, text, centre)
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(DARK)
     painter.drawRoundedRect(box, 4, 4)

@@ -2,7 +2,7 @@
 
 from napari.components import ViewerModel
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QTabBar
+from qtpy.QtWidgets import QTabBar, QWidget
 
 from histolens.plugin.controls.basic import column
 from histolens.plugin.controls.dock import Dock
@@ -76,8 +76,8 @@ class DetectionWidget(Dock):
         self.exporting = ExportPage(session, self.exchange, self.measurements)
         self.readers = ReadersPanel(session)
         train = column(self.training, self.evaluation)
-        others = self.project, train, self.results, self.exporting, self.readers
-        self._pages = self.detecting, *others
+        others: list[QWidget] = [self.project, train, self.results, self.exporting, self.readers]
+        self._pages = [self.detecting, *others]
         for page in others:
             page.hide()
         self.add(*others)

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QApplication
 
 from histolens.annotations import Annotation, ClassList, Project, State, load_labels
@@ -14,20 +14,21 @@ from histolens.annotations.labels.proposal import Proposal
 from histolens.annotations.labels.stamps import login_name
 from histolens.annotations.project import importing
 from histolens.annotations.project.document import QUICK_CELLS, Document
+from histolens.annotations.project.entries import Entry
 from histolens.annotations.study.basis import label_downsample
 from histolens.common.errors import HistoLensError
 from histolens.common.progress import Progress
-from histolens.plugin.controls.dialogs import ask_folder
+from histolens.plugin.controls.dialogs import ask_project_folder
 from histolens.plugin.jobs import Runner, WriteQueue, call_soon
 from histolens.plugin.labels.canvas import LabelsCanvas
 from histolens.plugin.labels.layer import Labels
 from histolens.plugin.labels.saving import Saving
 from histolens.plugin.preferences import recall, remember
-from histolens.plugin.session import Session
+from histolens.plugin.session import Session, SessionPart
 from histolens.slides import Slide, Window
 
 
-class LabelsEditor(QObject):
+class LabelsEditor(SessionPart):
     """Connects the current image's `Document` to the canvas and to autosave."""
 
     edited = Signal()
@@ -40,11 +41,6 @@ class LabelsEditor(QObject):
     """The image stays, but now has the labels of another project or reader."""
     said = Signal(str)
     warned = Signal(str)
-
-    @classmethod
-    def of(cls, session: Session) -> "LabelsEditor":
-        """The editor of `session`, created on first use."""
-        return session.findChild(cls) or cls(session)
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -74,6 +70,11 @@ class LabelsEditor(QObject):
     def annotation(self) -> Annotation | None:
         """The labels of the current image. A worker takes a `copy()`."""
         return self.document.annotation if self.document else None
+
+    @property
+    def entry(self) -> Entry | None:
+        """The current image in the project's list, if it is there."""
+        return self.document.entry if self.document else None
 
     @property
     def is_loading(self) -> bool:
@@ -246,6 +247,12 @@ class LabelsEditor(QObject):
         """Wait until every edit has been saved, or has failed to be. Any thread may call this."""
         self.saving.flush()
 
+    def wait_for_saves(self, progress: Progress) -> None:
+        """Block a job until the project's files hold all changes to its list, cells and labels."""
+        for queue in (self._session.project_writes, self._session.cell_writes):
+            queue.wait(progress)
+        self.flush()
+
     def _edit(self, edit: Callable[[Document], object]) -> bool:
         if self.document is None:
             return False
@@ -276,14 +283,13 @@ class LabelsEditor(QObject):
             importing.store_pixels(document.project, entry, document.slide, progress)
 
     def _ensure_project(self) -> bool:
-        if self._session.project.value is None:
-            title = "Choose or make a folder for the project"
-            if folder := ask_folder(QApplication.activeWindow(), title):
-                try:
-                    self._session.project.value = Project.create(folder)
-                except HistoLensError as error:
-                    self.warned.emit(str(error))
-        return self._session.project.value is not None
+        project, window = self._session.project, QApplication.activeWindow()
+        if project.value is None and (folder := ask_project_folder(window, is_new=True)):
+            try:
+                project.value = Project.create(folder)
+            except HistoLensError as error:
+                self.warned.emit(str(error))
+        return project.value is not None
 
     def _open_document(self) -> None:
         last_source, self._last_source = self._last_source, None

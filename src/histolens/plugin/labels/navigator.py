@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QApplication, QInputDialog, QMessageBox
 
 from histolens import rois
@@ -20,7 +20,7 @@ from histolens.common.wording import counted
 from histolens.plugin.jobs import Runner, WriteQueue, call_soon
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.labels.recent_projects import ask_drive, last_project, note_project
-from histolens.plugin.session import Session
+from histolens.plugin.session import Session, SessionPart
 from histolens.slides import Slide, Window
 
 NEXT_KEY, PREVIOUS_KEY, SAVE_AND_NEXT_KEY = "N", "Shift-N", "G"
@@ -29,17 +29,12 @@ SCORED_PER_CLICK = 25
 _CAMERA_REST_MS = 700
 
 
-class Navigator(QObject):
-    """Opens the project's images. It belongs to the session, so its keys work without a panel."""
+class Navigator(SessionPart):
+    """Opens the project's images. At first it resumes the last project. Its keys need no panel."""
 
     moved = Signal()
     said = Signal(str)
     listing_changed = Signal()
-
-    @classmethod
-    def of(cls, session: Session) -> "Navigator":
-        """The navigator of `session`. On first use it resumes the last project."""
-        return session.findChild(cls) or cls(session)
 
     def __init__(self, session: Session, *, resumes: bool = True) -> None:
         super().__init__(session)
@@ -250,7 +245,7 @@ class Navigator(QObject):
 
     def _follow_document(self) -> None:
         """Select and bookmark an image that was opened directly, or has just joined the project."""
-        entry = self._editor.document.entry if self._editor.document else None
+        entry = self._editor.entry
         if entry is not None and self._current_id is None:
             self._current_id = entry.id
             self.moved.emit()

@@ -180,12 +180,11 @@ class ExchangePanel(QWidget):
         )
 
     def _export_project(self) -> None:
-        project, changes = self._session.project.value, self._session.project_writes
+        project = self._session.project.value
         if folder := ask_folder(self, "Where should the folder of ROIs go?"):
 
             def write(progress: Progress) -> list[str]:
-                changes.wait(progress)
-                self._editor.flush()
+                self._editor.wait_for_saves(progress)
                 return histolens.annotations.export_project(project, folder, progress)
 
             self._writes.submit(write, lambda notes: self.status.say(" ".join(notes)))

@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from qtpy.QtCore import QUrl
-from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QWidget
 
 from histolens.common.progress import Progress
-from histolens.plugin.controls.basic import button, set_available, stack, text_label
+from histolens.plugin.controls.basic import button, open_outside, set_available, stack, text_label
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.jobs import WriteQueue
 from histolens.plugin.labels.editor import LabelsEditor
@@ -68,4 +66,4 @@ class ExportForm(QWidget):
         self._show_button.show()
 
     def _show_saved(self) -> None:
-        QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._saved)))
+        open_outside(self._saved, self.status.warn)

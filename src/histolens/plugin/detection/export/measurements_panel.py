@@ -24,6 +24,7 @@ from histolens.plugin.controls.basic import (
 from histolens.plugin.controls.dialogs import ask_save_path
 from histolens.plugin.controls.forms import control_for
 from histolens.plugin.controls.status import StatusLine
+from histolens.plugin.detection.export.export_form import NO_ROIS
 from histolens.plugin.detection.export.measurement_table import MeasurementTable
 from histolens.plugin.jobs import Runner, WriteQueue
 from histolens.plugin.labels.editor import LabelsEditor
@@ -127,7 +128,7 @@ class MeasurementsPanel(QWidget):
             doubt = f" {self._session.stains.notes}" if model and model.other_stain_set else ""
             self.status.say(f"{counted(len(measurements), 'ROI')}. Click a row to go to it.{doubt}")
         else:
-            self.status.say("There are no ROIs yet. Detect, draw or import some.")
+            self.status.say(NO_ROIS)
         self._refresh()
 
     def _on_change(self) -> None:

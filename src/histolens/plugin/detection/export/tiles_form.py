@@ -30,14 +30,13 @@ class TilesForm(ExportForm):
         return "" if self._session.project.value else "Open a project in the Project tab."
 
     def _save(self) -> None:
-        project, changes = self._session.project.value, self._session.project_writes
+        project = self._session.project.value
         options = self.settings.values()
         if (parent := ask_folder(self, "Where should the folder of tiles go?")) is None:
             return
 
         def write(progress: Progress) -> tuple[Path, str]:
-            changes.wait(progress)
-            self._editor.flush()
+            self._editor.wait_for_saves(progress)
             folder = new_folder(parent, "tiles")
             try:
                 saved = exports.write_tiles(folder, project, progress=progress, **options)

@@ -4,35 +4,29 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QPushButton
 
 from histolens import rois
 from histolens.annotations.project.entries import Entry
 from histolens.common.progress import Progress
+from histolens.common.wording import first_lines
 from histolens.plugin.controls.basic import set_available, set_tip
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.jobs import Runner, WriteQueue
 from histolens.plugin.labels.editor import LabelsEditor
-from histolens.plugin.session import Session
+from histolens.plugin.session import Session, SessionPart
 
 if TYPE_CHECKING:
     from histolens.rois import Detection
 
-_NOTES_SHOWN = 4
 
-
-class DetectAll(QObject):
+class DetectAll(SessionPart):
     """It belongs to the session, so it goes on when its panel is closed."""
 
     stored = Signal()
     """The project's list has changed."""
     said = Signal(str)
-
-    @classmethod
-    def of(cls, session: Session) -> DetectAll:
-        """That of `session`, created on first use."""
-        return session.findChild(cls) or cls(session)
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -48,13 +42,16 @@ class DetectAll(QObject):
         def job(progress: Progress) -> list[str]:
             from histolens.annotations import detect_on_all
 
-            self._session.project_writes.wait(progress)
-            self.records.wait(progress)
-            self._editor.flush()
+            self.wait_for_saves(progress)
             return detect_on_all(project, detector, progress, on_stored)
 
         self.said.emit("")
-        self.runner.submit(job, lambda notes: self.said.emit("\n".join(_first(notes))))
+        self.runner.submit(job, lambda notes: self.said.emit(first_lines(notes)))
+
+    def wait_for_saves(self, progress: Progress) -> None:
+        """As `LabelsEditor.wait_for_saves`, and for what `note` writes."""
+        self.records.wait(progress)
+        self._editor.wait_for_saves(progress)
 
     def note(self, found: Detection) -> None:
         """Note in the project's list how the open image was detected."""
@@ -79,7 +76,7 @@ class DetectAll(QObject):
             )
 
     def _on_stored(self, entry: Entry) -> None:
-        shown = self._editor.document.entry if self._editor.document else None
+        shown = self._editor.entry
         if shown is not None and shown.id == entry.id:
             self._editor.sync()
             self._editor.show()
@@ -104,8 +101,3 @@ class DetectAllButton(QPushButton):
 
     def _on_busy_changed(self, is_busy: bool) -> None:
         set_available(self, "It is running." * is_busy)
-
-
-def _first(notes: list[str]) -> list[str]:
-    more = len(notes) - _NOTES_SHOWN
-    return notes[:_NOTES_SHOWN] + [f"And {more:,} more."] * (more > 0)

@@ -7,11 +7,10 @@ from qtpy.QtWidgets import QInputDialog, QWidget
 
 from histolens.annotations.readers.roster import add_reader
 from histolens.common.progress import Progress
+from histolens.common.wording import first_lines
 from histolens.plugin.controls.status import StatusLine
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.session import Session
-
-_NOTES_SHOWN = 6
 
 
 def ask_for_reader(parent: QWidget, session: Session, status: StatusLine) -> None:
@@ -42,8 +41,7 @@ def change_readers(
         editor.sync()
         # The queue belongs to the session, so it outlives the panel.
         if notes and isalive(status):
-            more = len(notes) - _NOTES_SHOWN
-            status.say("\n".join(notes[:_NOTES_SHOWN] + [f"And {more:,} more."] * (more > 0)))
+            status.say(first_lines(notes))
 
     status.say()
     session.project_writes.submit(job, finish)

@@ -20,7 +20,7 @@ from histolens.annotations.project import importing, recovery
 from histolens.annotations.project.entries import Entry, Status
 from histolens.annotations.project.work_lists import split_reader
 from histolens.common.progress import Progress
-from histolens.common.wording import counted
+from histolens.common.wording import counted, first_lines
 from histolens.plugin.controls.basic import (
     accept_comma,
     button,
@@ -52,7 +52,6 @@ from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.labels.navigator import Navigator
 from histolens.plugin.session import Session
 
-_NOTES_SHOWN = 8
 _ROWS_SHOWN = 4
 
 
@@ -219,7 +218,7 @@ class ProjectPanel(QWidget):
         entries = self._selected()
         if size := ask_pixel_size(self, entries[0].pixel_size_um):
             self._update_selected(pixel_size_um=size)
-            shown = self._editor.document.entry if self._editor.document else None
+            shown = self._editor.entry
             if shown is not None and shown.id in {entry.id for entry in entries}:
                 self._session.set_pixel_size(size)
             self.status.say(f"The pixel size of {counted(len(entries), 'image')} is {size:g} µm.")
@@ -241,13 +240,12 @@ class ProjectPanel(QWidget):
     def _on_changed(self, was_empty: bool, notes: list[str] | None) -> None:
         # The queue belongs to the session, so it outlives this panel.
         if notes and isalive(self):
-            more = [f"And {len(notes) - _NOTES_SHOWN:,} more."] if notes[_NOTES_SHOWN:] else []
             self._model.check_again()
             self._editor.sync()
             # An image from before the project must not pass for its first.
             if (was_empty or self._session.source is None) and not self._session.opener.busy:
                 self._navigator.step(0)
-            self.status.say("\n".join(notes[:_NOTES_SHOWN] + more))
+            self.status.say(first_lines(notes))
 
     def _on_busy_changed(self, is_busy: bool) -> None:
         set_available(self._adding, "Wait for this to finish, or cancel it." if is_busy else "")

@@ -49,8 +49,8 @@ class RepairBar(QWidget):
         if (project := self._session.project.value) is None:
             self._checker.cancel()
             return
-        document, editor = self._editor.document, self._editor
-        entries = [f.entry for f in self._repairs] + [document.entry if document else None]
+        editor = self._editor
+        entries = [f.entry for f in self._repairs] + [editor.entry]
         read = {entry.id for entry in entries if entry} if self._has_read_all else None
 
         def check(_: Progress) -> list[Repair]:
@@ -68,7 +68,7 @@ class RepairBar(QWidget):
 
     def _on_checked(self, repairs: list[Repair]) -> None:
         self._has_read_all = True
-        shown = self._editor.document.entry if self._editor.document else None
+        shown = self._editor.entry
         self._show(
             sorted(repairs, key=lambda f: not (shown and f.entry and f.entry.id == shown.id))
         )

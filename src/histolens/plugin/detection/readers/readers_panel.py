@@ -168,8 +168,7 @@ class ReadersPanel(QWidget):
         pair = self._pair()
 
         def job(progress: Progress) -> ReaderComparison:
-            self._session.project_writes.wait(progress)
-            self._editor.flush()
+            self._editor.wait_for_saves(progress)
             return pair().compare(progress, self._cache)
 
         self.runner.submit(job, self._show, interrupt=False)
@@ -196,8 +195,7 @@ class ReadersPanel(QWidget):
         self.table.show_lines(headings, lines)
 
     def _show_differences(self, *_: object) -> None:
-        document, dispute = self._editor.document, self.disputes.in_hand
-        entry = document.entry if document else None
+        document, entry, dispute = self._editor.document, self._editor.entry, self.disputes.in_hand
         self._legend.setVisible(self.overlay.isChecked())
         self._legend.set_names(self.first.currentText(), self.second.currentText())
         if document is None or entry is None or self._project is None or not self.isVisible():
@@ -237,7 +235,7 @@ class ReadersPanel(QWidget):
             self._navigator.go_to(entry)
 
     def _open_consensus(self) -> None:
-        shown = self._editor.document.entry if self._editor.document else None
+        shown = self._editor.entry
         images = self.comparison.images if self.comparison else ()
         waiting = [each.entry.id for each in images if each.disputed_px]
         self._session.project.value = self._session.project.value.consensus()

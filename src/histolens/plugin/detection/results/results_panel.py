@@ -5,8 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qtpy.QtCore import QTimer, QUrl, Signal
-from qtpy.QtGui import QDesktopServices
+from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QWidget
 
 import histolens
@@ -17,6 +16,7 @@ from histolens.plugin.controls.basic import (
     button,
     column,
     combo_box,
+    open_outside,
     row,
     set_available,
     stack,
@@ -122,7 +122,7 @@ class ResultsPanel(QWidget):
         detect, show_part = not self._detect_all.runner.busy, self.runner.relay(self._show_part)
 
         def job(progress: Progress) -> Results:
-            self._wait_for_saves(progress)
+            self._detect_all.wait_for_saves(progress)
             return histolens.measure_project(
                 project,
                 detect=detect,
@@ -132,15 +132,6 @@ class ResultsPanel(QWidget):
             )
 
         self.runner.submit(job, self._show, interrupt=False)
-
-    def _wait_for_saves(self, progress: Progress) -> None:
-        for queue in (
-            self._session.project_writes,
-            self._session.cell_writes,
-            self._detect_all.records,
-        ):
-            queue.wait(progress)
-        self._editor.flush()
 
     def _show_part(self, results: Results, total: int) -> None:
         if self.results is None or len(results.measured) > len(self.results.measured):
@@ -241,7 +232,7 @@ class ResultsPanel(QWidget):
             return
 
         def job(progress: Progress) -> Path:
-            self._wait_for_saves(progress)
+            self._detect_all.wait_for_saves(progress)
             results = histolens.measure_project(
                 project, consensus=not project.is_blind, progress=stage(progress, 0, 0.5)
             )
@@ -256,5 +247,4 @@ class ResultsPanel(QWidget):
         self.status.say(f"Saved in the folder “{page.parent.name}”." if page else "")
 
     def _open_report(self) -> None:
-        if not QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._report))):
-            self.status.warn(f"No web browser opened. The report is {self._report}")
+        open_outside(self._report, self.status.warn)

@@ -7,14 +7,13 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qtpy.QtCore import Qt, QUrl
-from qtpy.QtGui import QDesktopServices
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel
 
 from histolens import rois
 from histolens.common.files import new_folder
 from histolens.common.progress import Progress
-from histolens.plugin.controls.basic import button, heading, row, stack, tooltip
+from histolens.plugin.controls.basic import button, heading, open_outside, row, stack, tooltip
 from histolens.plugin.detection.train.features_chooser import FeaturesChooser
 from histolens.plugin.detection.train.project_job import ProjectJob
 from histolens.plugin.session import Session
@@ -78,8 +77,7 @@ class EvaluationPanel(ProjectJob):
         self.status.say()
 
     def _open(self) -> None:
-        if not QDesktopServices.openUrl(QUrl.fromLocalFile(str(self.report))):
-            self.status.warn(f"No browser opened. The report is {self.report}.")
+        open_outside(self.report, self.status.warn)
 
 
 def _methods(evaluation: Evaluation) -> str:

@@ -39,11 +39,9 @@ class ProjectJob(QWidget):
     ) -> None:
         """Run `job` on the project's examples, the latest strokes and groups included."""
         project, editor = self.session.project.value, LabelsEditor.of(self.session)
-        changes = self.session.project_writes
 
         def on_examples(progress: Progress) -> Any:
-            changes.wait(progress)
-            editor.flush()
+            editor.wait_for_saves(progress)
             return job(project.examples(stage(progress, 0, 0.02)), stage(progress, 0.02, 1))
 
         self.status.say()
