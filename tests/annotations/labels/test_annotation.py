@@ -9,10 +9,14 @@ from hypothesis import strategies as st
 from skimage.measure import label
 
 from histolens.annotations import Annotation, State
-from histolens.annotations.labels.label_files import decode, encode
+from histolens.annotations.labels.label_files import SavedLabels, encode
 from histolens.annotations.labels.proposal import ProposedPart
 from histolens.common.errors import HistoLensError
 from histolens.slides import Window
+
+
+def decode(content, name):
+    return SavedLabels(content, name).annotation
 
 
 def blobs(shape, seed, side=37):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from histolens.annotations import Annotation, Project, State, load_examples, measure_project
-from histolens.annotations.labels.label_files import decode, encode
+from histolens.annotations.labels.label_files import encode
 from histolens.annotations.project.document import MERGED
 from histolens.annotations.project.entries import EntryWork, Index, WorkList
 from histolens.annotations.project.side_files import SETTINGS, SideFile
@@ -19,7 +19,7 @@ from histolens.common.errors import HistoLensError
 from histolens.rois import Detector
 from histolens.slides import Window, write_image
 from histolens.slides.phantom import he_phantom
-from tests.annotations.labels.test_annotation import fill
+from tests.annotations.labels.test_annotation import decode, fill
 from tests.annotations.project.test_project import opened, rows_on_disk, stroke, write_field
 from tests.annotations.project.test_recovery import listing, rows
 

@@ -95,6 +95,19 @@ def test_the_figures_follow_the_labels(user, session):
     assert "49% of the tissue" in widget.figures.notes.text()
 
 
+def test_a_class_may_be_called_all_tissue(user, session, project):
+    project.edit_classes(lambda classes: classes.renamed(1, "All tissue"))
+    session.project.value = project
+    widget = user.dock(CellsWidget)
+    user.open(project.open_image(project.entries[0]))
+    left = np.ones((256, 140), bool)
+    widget.counter.editor.mark(hl.Window(0, 0, 256, 140), left, hl.annotations.State.ROI)
+    user.click(widget, "Count cells")
+    assert widget.region.currentText() == "All tissue (total)"
+    assert shown(widget, "All tissue (total)") == (COUNT, POSITIVES)
+    assert shown(widget)[0] == (DRAWN.centres[:, 1] < 140).sum()
+
+
 @pytest.mark.window
 def test_another_tab_gets_back_its_labels_and_its_clicks(user, session):
     detection, widget = user.dock(DetectionWidget), user.dock(CellsWidget)

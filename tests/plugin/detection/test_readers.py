@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from qtpy.QtWidgets import QInputDialog, QMessageBox
+from sklearn.metrics import f1_score
 
 import histolens as hl
 from histolens.annotations import State
@@ -11,7 +12,7 @@ from histolens.plugin.detection.readers.difference_layer import DIFFERENCES
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.preferences import recall
 from tests.annotations.readers.readings import LABELS_A, LABELS_B, on_disk, two_readers
-from tests.annotations.study.studies import TUMOR, paint, study
+from tests.annotations.study.studies import TUMOR, paint, study, tissue_of
 from tests.plugin.detection.test_study import cells, click_row, open_tab
 
 pytestmark = pytest.mark.window
@@ -74,7 +75,9 @@ def test_an_imported_reader_is_compared_worst_image_first(user, session, tmp_pat
     widget = open_project(user, reader_a.folder, "Reader A")
     open_tab(user, widget, "Readers")
     panel = widget.readers
-    assert cells(panel.table)[0][:4] == ["0.png", "8.7", "8.7", "0.72"]
+    first, second = (labels[tissue_of(reader_a, 0)] for labels in (LABELS_A, LABELS_B))
+    differing, dice = 100 * np.mean(first != second), f1_score(first == TUMOR, second == TUMOR)
+    assert cells(panel.table)[0][:4] == ["0.png", *[f"{differing:.1f}"] * 2, f"{dice:.2f}"]
     user.choose_in_dialog(folder)
     user.choose_in_menu(panel.menu, "Reader B: import")
     user.qtbot.waitUntil(lambda: len(cells(panel.table)) == 2, timeout=60_000)

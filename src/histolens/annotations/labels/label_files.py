@@ -125,11 +125,6 @@ class SavedLabels:
         return _unpacked(self._stored, self._name)
 
 
-def decode(content: bytes, name: str) -> Annotation:
-    """The annotation in the file called `name`."""
-    return SavedLabels(content, name).annotation
-
-
 def _unpacked(stored: _LabelsFile, name: str) -> Annotation:
     annotation = Annotation(stored.image_shape, stored.downsample, stored.classes)
     annotation.stamps.indices(stored.stamps)

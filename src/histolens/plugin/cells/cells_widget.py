@@ -206,6 +206,9 @@ class CellsWidget(Dock):
         regions += [(every, tuple(each.id for each in classes))] * (len(classes) > 1)
         if regions != [(box.itemText(at), box.itemData(at)) for at in range(box.count())]:
             chosen, chosen_ids = box.currentText(), box.currentData()
+            if not chosen_ids:
+                # By its place, since a class may just have taken its name.
+                chosen = regions[max(box.currentIndex(), 0)][0]
             box.clear()
             for name, ids in regions:
                 box.addItem(name, ids)
