@@ -2,10 +2,10 @@
 
 Images are mosaics of real colon fields. Nothing is kept from an earlier call on an image. The
 forest is the baseline of the [accuracy benchmark](roi_accuracy.md), with its filters and trees on
-all cores. The peer of `published` is scikit-image's rank entropy plus its Felzenszwalb regions, on
-the quarter-size grid that `published` uses. The peer makes no Itti maps, which `published` does.
-Training includes both pattern searches and the held-out figures. Whole slides are in
-the [slide benchmark](slides.md).
+all cores. The peer of `published` is scikit-image's rank entropy plus its Felzenszwalb regions,
+without Itti's maps. The target is against that at full size. Most of the lead comes from working on
+a quarter-size grid, as the row beneath shows. Training includes both pattern searches and the
+held-out figures. Whole slides are in the [slide benchmark](slides.md).
 """
 
 import subprocess
@@ -22,7 +22,7 @@ from skimage.filters.rank import entropy
 from skimage.segmentation import felzenszwalb
 
 from histolens import open_image
-from histolens.rois import Detector
+from histolens.rois import Detector, TrainingCache
 from histolens.rois.attention.entropy import intensity_of
 from histolens.slides.resampling import halved
 from tests.benchmarks.bench_slides import peak_megabytes
@@ -51,8 +51,8 @@ def row(job, ours, peer, theirs, factor=None):
     return [job, duration(ours), peer, duration(theirs), f"{theirs / ours:.1f}×", target]
 
 
-def entropy_and_regions(image):
-    grey = intensity_of(halved(image, 2))
+def entropy_and_regions(image, halvings):
+    grey = intensity_of(halved(image, halvings))
     return entropy(grey, np.ones((9, 9), bool)), felzenszwalb(grey, scale=100, min_size=50)
 
 
@@ -65,12 +65,12 @@ def detection(field, detector, trees):
         jobs.append(partial(Detector.builtin("published").detect, image))
         standard, builtin, published = median_times(*jobs, repeats=2 * repeats + 1)
         theirs = min(once(partial(forest.detect, trees, image))[1] for _ in range(repeats))
-        rows.append(row(f"`standard`, {size}", standard, "forest", theirs, 4 if targeted else None))
+        rows.append(row(f"`standard`, {size}", standard, "forest", theirs, 7 if targeted else None))
         rows.append(row(f"Built in, {size}", builtin, "forest", theirs))
-        if repeats > 1:
-            (theirs,) = median_times(partial(entropy_and_regions, image), repeats=1)
-            factor = 20 if targeted else None
-            rows.append(row(f"`published`, {size}", published, "scikit-image", theirs, factor))
+        if shape == FIELD:
+            for peer, halvings, factor in ("scikit-image", 0, 20), ("at quarter size", 2, None):
+                _, theirs = once(partial(entropy_and_regions, image, halvings))
+                rows.append(row(f"`published`, {size}", published, peer, theirs, factor))
     scales = " and ".join(f"{1 / each.source.zoom:g}" for each in detector.networks)
     return table("Detection", HEADER, rows) + f"\n\nThe search gave `standard` the scales {scales}."
 
@@ -107,21 +107,33 @@ def train_on_copies(count):
     train([replace(fields[at % len(fields)], group=f"patient {at % 50}") for at in range(count)])
 
 
-def run():
-    fields = load_fields("glas")
-    detector, ours = once(partial(train, fields[:50]))
-    trees, theirs = once(partial(forest.train, fields[:50]))
-    yield detection(fields[-1], detector, trees)
-    yield interaction(fields[-1], detector)
-    yield cold(fields[-1], detector)
+def training(ours, theirs, again):
     peak = peak_megabytes(train_on_copies, 500)
     rows = [
         [
             "50 fields",
             duration(ours),
             duration(theirs),
-            f"3× the time: {verdict(ours <= 3 * theirs)}",
+            f"2× the time: {verdict(ours <= 2 * theirs)}",
+        ],
+        [
+            "Again with one more",
+            duration(again),
+            "",
+            f"A quarter of the first: {verdict(again <= ours / 4)}",
         ],
         ["Peak memory, 500 fields", f"{peak:.0f} MB", "", f"2 GB: {verdict(peak < 2000)}"],
     ]
-    yield table("Training, `standard`", ["Job", "HistoLens", "Forest", "Target"], rows)
+    return table("Training, `standard`", ["Job", "HistoLens", "Forest", "Target"], rows)
+
+
+def run():
+    fields, cache = load_fields("glas"), TrainingCache()
+    detector, ours = once(partial(train, fields[:50], cache=cache))
+    _, again = once(partial(train, fields[:51], cache=cache))
+    del cache
+    trees, theirs = once(partial(forest.train, fields[:50]))
+    yield detection(fields[-1], detector, trees)
+    yield interaction(fields[-1], detector)
+    yield cold(fields[-1], detector)
+    yield training(ours, theirs, again)

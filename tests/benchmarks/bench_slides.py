@@ -6,10 +6,19 @@ with tifffile, on all cores, with colour at half resolution. HistoLens also fits
 normalizes, keeps colour at full resolution and builds the pyramid.
 Each memory figure is the peak resident size of a fresh process. The slide with ten times the area
 is 15% tissue, which is three times as much.
+
+The real slide is a breast biopsy of 29,382 × 13,812 pixels, nine tenths glass. OpenSlide reads all
+of it in tiles of 512 pixels. The command's time includes starting Python and writing its results.
+In the window, each row is a fresh process that has only opened the slide, and the time runs from
+the click until ROIs are in the labels of the view.
 """
 
 import multiprocessing
+import os
+import subprocess
+import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -26,12 +35,16 @@ from histolens.rois import tiling
 from histolens.slides import Window
 from histolens.slides.writers.tiff_writing import JPEG_QUALITY, TILE
 from histolens.stains import plan_normalization
-from tests.benchmarks.harness import duration, median_times, table, verdict
+from tests.benchmarks.harness import cpu_time, duration, median_times, table, verdict
 from tests.benchmarks.large_slides import large_slide, real_fields
 from tests.data import DATA
 
 SIDE = 10_240
 TEN_TIMES = 32_382
+REAL = DATA / "slides" / "breast-lobular-carcinoma.tiff"
+TUMOUR = 4000, 6900
+ZOOMS = {"Whole slide": None, "Low power": 4000, "High power": 400}
+"""How many pixels the view shows above and below `TUMOUR`."""
 REFERENCE = DATA / "scanner-pairs" / "mitos" / "case03_hamamatsu.png"
 
 
@@ -88,9 +101,102 @@ def peak_after(job, path):
     return getattr(memory, "peak_wset", memory.rss)
 
 
-def peak_megabytes(job, path):
+def in_fresh_process(job, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(peak_after, job, path).result() / 1e6
+        return process.submit(job, *arguments).result()
+
+
+def peak_megabytes(job, path):
+    return in_fresh_process(peak_after, job, path) / 1e6
+
+
+def read_all(path):
+    handle = openslide.OpenSlide(path)
+    for window in Window.whole(handle.dimensions[::-1]).tiles(512):
+        handle.read_region((window.left, window.top), 0, window.shape[::-1])
+
+
+def command_time(*arguments):
+    before = os.times()
+    subprocess.run([sys.executable, "-m", "histolens", *arguments], check=True, capture_output=True)
+    return sum(os.times()[2:4]) - sum(before[2:4])
+
+
+def real_slide(folder):
+    theirs, rows = cpu_time(read_all, REAL)[0], []
+    saved = folder / "detector.json"
+    for name, detector, options, most in (
+        ("Built in", hl.Detector.builtin(), [], 1),
+        ("Trained", hl.Detector.load(saved), ["--detector", saved], 3),
+    ):
+        times = {
+            "Python": cpu_time(detector.detect, REAL)[0],
+            "Command": command_time("detect", REAL, "--out", folder / name, *options),
+        }
+        for way, ours in times.items():
+            target = f"at most {most}: {verdict(ours <= most * theirs)}"
+            rows.append(
+                [name, way, duration(ours), duration(theirs), f"{ours / theirs:.2f}", target]
+            )
+    header = ["Detector", "Through", "CPU time", "OpenSlide", "Ratio", "Target"]
+    return table("Detection of a real slide", header, rows)
+
+
+def waits(detector, reach, teaches):
+    """The seconds until the view changes and until all is done, after Detect and a stroke."""
+    # Here, so that the processes whose memory is measured do not import Qt.
+    from qtpy.QtWidgets import QApplication
+
+    from histolens.annotations import State
+    from histolens.plugin.detection.detection_widget import DetectionWidget
+    from histolens.plugin.labels.editor import LabelsEditor
+    from tests.benchmarks.window import idle, real_window
+
+    def until_shown(action):
+        view = user.session.visible_window().at(32)
+        changes.clear()
+        start = time.perf_counter()
+        action()
+        before = editor.annotation.roi(view)
+        while not (changes and (editor.annotation.roi(view) != before).any()):
+            changes.clear()
+            QApplication.processEvents()
+            time.sleep(0.002)
+        return time.perf_counter() - start, idle(0.2) - start
+
+    def paint(state, column):
+        stroke = Window(TUMOUR[0], column, TUMOUR[0] + 16, column + 200).at(4)
+        editor.mark(stroke, np.ones(stroke.shape, bool), state)
+
+    with real_window() as (user, _):
+        widget, editor, changes = user.dock(DetectionWidget), LabelsEditor.of(user.session), []
+        if detector:
+            user.session.detector.use(hl.Detector.load(detector))
+        user.session.open(REAL, temporary=True)
+        idle(0.2)
+        if reach:
+            user.session.go_to(Window(*TUMOUR, *TUMOUR).padded(reach), fill=1)
+            idle(0.2)
+        editor.changed.connect(lambda: changes.append(True))
+        times = [until_shown(lambda: user.click(widget, "Detect ROIs", wait=False))]
+        if teaches:
+            paint(State.NOT_ROI, TUMOUR[1])
+            idle(0.2)
+            times.append(until_shown(lambda: paint(State.ROI, TUMOUR[1] + 2000)))
+        return times
+
+
+def in_the_window(folder):
+    rows = []
+    for name, detector in ("Built in", None), ("Trained", folder / "detector.json"):
+        for zoom, reach in ZOOMS.items():
+            times = in_fresh_process(waits, detector, reach, zoom == "Low power")
+            actions = "Detect ROIs", "The first stroke that teaches all of it"
+            for action, (shown, done) in zip(actions, times, strict=False):
+                target = f"1 s: {verdict(shown <= 1)}" if action == actions[0] else ""
+                rows.append([name, zoom, action, duration(shown), duration(done), target])
+    header = ["Detector", "View", "Action", "Shows", "Done everywhere", "Target"]
+    return table("The real slide in the window", header, rows)
 
 
 def speed(folder, path):
@@ -193,6 +299,8 @@ def run():
         path = large_slide(folder / "slide.tif", SIDE)
         trained = trained_detector()
         trained.save(folder / "detector.json")
+        yield real_slide(folder)
+        yield in_the_window(folder)
         yield speed(folder, path)
         yield memory(folder, path)
         yield seams(folder, trained)

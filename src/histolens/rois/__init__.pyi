@@ -11,6 +11,7 @@ from .examples import GroundTruth as GroundTruth
 from .learn.training import TrainingSet as TrainingSet
 from .learn.training import train_detector as train_detector
 from .learn.training import train_on_examples as train_on_examples
+from .learn.training_cache import TrainingCache as TrainingCache
 from .live.learner import LiveLearner as LiveLearner
 from .live.strokes import Strokes as Strokes
 from .metrics import HeldOut as HeldOut

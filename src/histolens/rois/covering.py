@@ -37,9 +37,10 @@ def measured(
     """
     slide, steps = detector_input.slide, window.at(detector_input.scale * _STEP)
     margin = halo * window.downsample / steps.downsample
-    side, is_used = round(_BLOCK_HALOS * margin), None
-    if slide.is_field or (is_used := touching(slide, steps)).all():
-        parts, is_used = list(even_parts(steps, side)), None
+    side = round(_BLOCK_HALOS * margin)
+    is_used = np.ones(steps.shape, bool) if slide.is_field else touching(slide, steps)
+    if is_used.all():
+        parts = list(even_parts(steps, side))
     else:
         parts = covering(is_used, steps, math.ceil(margin), side)
     # A window may reach past the edge of the image.
@@ -54,7 +55,7 @@ def measured(
     for done, (block, values) in enumerate(thread_map(of_block, parts), 1):
         found[:, *block.slices_in(window)] = values
         progress(done / len(parts), "Measuring the tissue")
-    if is_used is not None:
+    if not is_used.all():
         spot = slide.derived(_bare_spot).at(steps.downsample).at(window.downsample)
         of_glass = np.median(measure(spot), axis=(1, 2), keepdims=True)
         np.copyto(found, of_glass, where=~resampled_mask(is_used, steps, window))

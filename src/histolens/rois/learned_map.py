@@ -9,7 +9,7 @@ from histolens.common.progress import Progress
 from histolens.rois.detection_settings import BOTTOM_UP
 from histolens.rois.detector_input import DetectorInput
 from histolens.rois.features.pretrained import Pretrained, deep_features
-from histolens.rois.features.standard import Features, standard_features
+from histolens.rois.features.standard import HALO, Features, standard_features
 from histolens.rois.map_grids import regrid, regrid_planes
 from histolens.rois.maps import Maps
 from histolens.rois.network import Network, Source, probabilities
@@ -29,15 +29,21 @@ class FeatureReader:
     """Those of the bottom-up maps over the whole image."""
     model: Pretrained | None = None
 
-    def read(self, source: Source, progress: Progress) -> Features:
-        """The features of at least that window."""
+    def read_part(self, cells: Window, source: Source, progress: Progress, halo: int) -> Features:
+        """Those of a part of that window, which sees only `halo` patches of the rest."""
+        if cells == self.maps.window:
+            return self.read(source, progress)
+        return replace(self, maps=self.maps.cropped(cells)).read(source, progress, halo)
+
+    def read(self, source: Source, progress: Progress, halo: int = HALO) -> Features:
+        """The features of at least that window. Standard ones look `halo` patches around it."""
         area = self.maps.window
         if source.kind == "tokens":
             assert self.model is not None
             patch = round(TOKEN_PATCH * source.zoom)
             return deep_features(self.model, patch, self.detector_input, area, progress)
         zoomed = replace(self.detector_input, scale=self.detector_input.scale * source.zoom)
-        features = standard_features(zoomed, area, progress)
+        features = standard_features(zoomed, area, progress, halo)
         if source.kind == "texture":
             return features
         attention = [

@@ -85,15 +85,18 @@ def fit_network(
     weights: np.ndarray,
     noise: ArrayLike,
     progress: Progress,
+    effort: float = 1,
 ) -> Network:
     """Learn by Adam. Samples are drawn in proportion to `weights`.
 
     `allowed` is boolean (samples, 1 + classes): the labels that each sample may have.
     Dropout, and `noise` on the standardized features, keep it from learning patients by heart.
+    `effort` is a factor on the most steps that it may take.
     """
     random = np.random.default_rng(0)
     count, outputs = samples.shape[1], allowed.shape[1] - 1
-    steps = max(min(_EPOCHS * len(samples) // _BATCH, _MAX_STEP_INPUTS // count), _MIN_STEPS)
+    most = round(effort * _MAX_STEP_INPUTS) // count
+    steps = max(min(_EPOCHS * len(samples) // _BATCH, most), _MIN_STEPS)
     batches = random.choice(len(samples), (steps, _BATCH), p=weights / weights.sum())
     some = samples[batches[:16].ravel()].astype(np.float32)
     mean, spread = some.mean(axis=0), some.std(axis=0) + _LEAST_SPREAD

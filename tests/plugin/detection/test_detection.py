@@ -297,6 +297,17 @@ def test_a_slide_arrives_tile_by_tile_as_one_undo_step(user, session, editor, wi
     assert widget.detecting.proposals.detection is None and widget.status.text() == "Cancelled."
 
 
+def test_a_slide_that_is_cancelled_part_way_says_so(user, session, editor, widget, slide):
+    status = widget.status
+    editor.changed.connect(status.cancel_button.click)
+    user.click(widget, "Detect ROIs")
+    editor.changed.disconnect(status.cancel_button.click)
+    part = len(editor.annotation.roi_windows())
+    assert status.text() == proposals.PART_WAY
+    user.click(widget, "Detect ROIs")
+    assert 0 < part < len(editor.annotation.roi_windows()) and not status.text()
+
+
 def test_ground_truth_stays_and_the_widget_says_so(user, editor, detected, widget, tmp_path):
     user.choose_in_dialog(tmp_path)
     user.click(detected, "Save as ground truth")

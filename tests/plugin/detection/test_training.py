@@ -68,6 +68,16 @@ def test_train_compare_go_back_save_and_load(session, user, widget, project, tmp
     assert session.detector.value.identity == trained.identity
 
 
+def test_training_again_measures_nothing_that_is_unchanged(session, user, widget, project):
+    session.project.value = project
+    user.click(widget.training, "Train")
+    first = session.detector.value
+    user.monkeypatch.delattr("histolens.rois.learn.training.sample_example")
+    user.click(widget.training, "Train")
+    assert session.detector.value is not first
+    assert session.detector.value.networks == first.networks
+
+
 def test_a_detector_without_a_scale_asks_for_it(viewer, session, user, widget, project, tmp_path):
     session.project.value = project
     user.click(widget.training, "Train")

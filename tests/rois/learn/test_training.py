@@ -170,8 +170,11 @@ def test_a_subset_trains_as_if_the_rest_did_not_exist():
 
 
 def test_what_is_kept_of_the_examples_has_a_fixed_budget():
+    examples = [Example(f"image {at}", list, f"patient {at % 40}") for at in range(5001)]
     for count in 1, 50, 500, 5000:
-        sides = samples.crop_sides([f"patient {at % 40}" for at in range(count)])
+        sides = samples.crop_sides(examples[:count])
+        more = samples.crop_sides(examples[: count + 1])
+        assert sum(side > 0 == before for before, side in zip(sides, more, strict=False)) <= 1
         assert 0 < sum(side**2 for side in sides) <= samples.MAX_CROP_CELLS
         assert len({at % 40 for at, side in enumerate(sides) if side}) == min(count, 40)
 

@@ -1,7 +1,10 @@
 """The paper's four maps for any part of an image."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from operator import call
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -62,12 +65,19 @@ def _maps(
 ) -> Maps:
     """The maps in `cells`, which see as far as `padded`."""
     padded = padded or cells
-    rgb, near = detector_input.read(padded), cells.padded(ENTROPY_HALO).clipped(padded)
-    grey, inner = intensity_of(rgb[near.slices_in(padded)]), cells.slices_in(near)
-    rows, columns = cells.slices_in(padded)
-    values = itti_maps(rgb, normalizers, Window(rows.start, columns.start, rows.stop, columns.stop))
-    values["entropy"] = local_entropy(grey)[inner]
-    return Maps(cells, values, grey[inner], _eligible(detector_input, cells))
+
+    def attention() -> tuple[dict[str, np.ndarray], np.ndarray]:
+        rgb, near = detector_input.read(padded), cells.padded(ENTROPY_HALO).clipped(padded)
+        grey, inner = intensity_of(rgb[near.slices_in(padded)]), cells.slices_in(near)
+        rows, columns = cells.slices_in(padded)
+        part = Window(rows.start, columns.start, rows.stop, columns.stop)
+        entropy = local_entropy(grey)[inner]
+        return itti_maps(rgb, normalizers, part) | {"entropy": entropy}, grey[inner]
+
+    # Mapping the tissue of a field takes about as long as its maps.
+    jobs: list[Callable[[], Any]] = [attention, partial(_eligible, detector_input, cells)]
+    (values, grey), eligible = (map if normalizers else thread_map)(call, jobs)
+    return Maps(cells, values, grey, eligible)
 
 
 def _eligible(detector_input: DetectorInput, cells: Window) -> np.ndarray:

@@ -7,12 +7,12 @@ The input is level 2 of their pyramid, that is a field at a quarter of its size.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from operator import getitem
 from typing import TypeAlias
 
 import cv2
 import numpy as np
 
+from histolens.common.threads import thread_map
 from histolens.rois.map_grids import aligned
 from histolens.slides import Window
 from histolens.slides.resampling import halved
@@ -49,7 +49,7 @@ class IttiNormalizers:
 
 def fit_itti(tiles: Iterable[np.ndarray]) -> IttiNormalizers:
     """The normalizers of an image, from uint8 RGB tiles that sample it."""
-    return _fit([feature_maps(tile) for tile in tiles])
+    return _fit(list(thread_map(feature_maps, tiles)))
 
 
 def itti_maps(
@@ -82,7 +82,7 @@ def feature_maps(rgb: np.ndarray, part: Window | None = None) -> np.ndarray:
     places = [part.at(2**centre).slices for centre in CENTRES]
     pyramids = [gaussian_pyramid(plane) for plane in _channels(rgb)]
     for pyramid in pyramids:
-        pyramid[: len(CENTRES)] = map(getitem, pyramid, places)
+        pyramid[: len(CENTRES)] = [level[at] for level, at in zip(pyramid, places, strict=False)]
     pyramids += [[gabor_energy(level, angle) for level in pyramids[0]] for angle in ANGLES]
     return np.array([_centre_surround(each, places) for each in pyramids])
 
@@ -162,7 +162,7 @@ def _expand(plane: np.ndarray, levels: int, place: _Place) -> np.ndarray:
     # By a whole factor and then cropped, so that a pixel does not depend on the image's size.
     factor, (rows, columns) = 2**levels, place
     wanted = Window(rows.start, columns.start, rows.stop, columns.stop)
-    near = wanted.at(factor).padded(1).clipped(Window(0, 0, *plane.shape, factor))
+    near = wanted.at(factor).padded(1).clipped(Window(0, 0, plane.shape[0], plane.shape[1], factor))
     larger = cv2.resize(plane[near.slices], None, fx=factor, fy=factor)
     return larger[wanted.slices_in(near.at(1))]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Self, TypeAlias
 
 import cv2
@@ -37,7 +36,7 @@ _KINDS = {
 _DESCRIBED = sum(_KINDS.values())
 """How many features every level has. The first has the enclosures too."""
 
-_Describer: TypeAlias = Callable[[list[np.ndarray]], Iterator[np.ndarray]]
+_Describer: TypeAlias = Callable[[np.ndarray], Iterator[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -62,17 +61,16 @@ class Features:
         """The features (places, count) at flat indices into the first level."""
         first, *wider = self.levels
         rows, columns = np.divmod(places, self.window.shape[1])
-        found = [first.reshape(len(first), -1).take(places, axis=1)]
+        found = [first.reshape(len(first), -1).take(places, axis=1).T]
         for halvings, planes in enumerate(wider, 1):
-            flat, (height, width) = planes.reshape(len(planes), -1), planes.shape[1:]
-            taps = product(_taps(rows, height, halvings), _taps(columns, width, halvings))
-            found.append(
-                sum(
-                    flat.take(row * width + column, axis=1) * (down * across)
-                    for (row, down), (column, across) in taps
-                )
+            height, width = planes.shape[1:]
+            (near_rows, down), (near_columns, across) = (
+                _taps(*axis, halvings) for axis in ((rows, height), (columns, width))
             )
-        return np.concatenate(found).T
+            cells = (near_rows[:, :, None] * width + near_columns[:, None]).reshape(-1, 9)
+            weights = (down[:, :, None] * across[:, None]).reshape(-1, 1, 9)
+            found.append((weights @ planes.reshape(len(planes), -1).T.copy().take(cells, 0))[:, 0])
+        return np.hstack(found)
 
     def projected(self, matrix: np.ndarray, bias: np.ndarray) -> np.ndarray:
         """features · matrix + bias, as (rows, columns, outputs), for up to 128 outputs."""
@@ -107,7 +105,9 @@ def standard_features(
     pyramid = [_texture_in(detector_input, window, progress)]
     for level, sigma in enumerate(POOLING):
         if level:
-            pyramid.append([halved(plane) for plane in pyramid[-1]])
+            # The planes have even sides, so they are halved as one tall picture.
+            count, _, width = pyramid[-1].shape
+            pyramid.append(halved(pyramid[-1].reshape(-1, width)).reshape(count, -1, width // 2))
         for plane in pyramid[level]:
             blurred(plane, sigma, out=plane)
     shapes = [part.at(part.downsample * 2**level).shape for level in range(len(POOLING))]
@@ -119,7 +119,7 @@ def standard_features(
     def fill(level: int, describe: _Describer, reach: int, found: np.ndarray) -> None:
         inner, outer = (each.at(part.downsample * 2**level) for each in (part, window))
         near = inner.padded(reach).clipped(outer)
-        planes = describe([plane[near.slices_in(outer)] for plane in pyramid[level]])
+        planes = describe(pyramid[level][:, *near.slices_in(outer)])
         for target, plane in zip(found, planes, strict=True):
             target[:] = plane[inner.slices_in(near)]
 
@@ -135,14 +135,13 @@ def feature_kinds() -> list[str]:
     return level + ["enclosure"] * _ENCLOSURES + level * (len(POOLING) - 1)
 
 
-def _taps(places: np.ndarray, size: int, halvings: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The three cells of a coarser row that `doubled` draws each place from, with their weights."""
-    weights = np.eye(size, dtype=np.float32)
+def _taps(places: np.ndarray, size: int, halvings: int) -> tuple[np.ndarray, np.ndarray]:
+    """The three cells of a coarser row that `doubled` draws each place from, and their weights."""
+    cells = (places >> halvings)[:, None] + np.arange(-1, 2)
+    weights = np.eye(3, dtype=np.float32)
     for _ in range(halvings):
         weights = cv2.resize(weights, None, fx=1, fy=2, interpolation=cv2.INTER_LINEAR)
-    weights = np.pad(weights, [(0, 0), (1, 1)])
-    cells = ((places >> halvings) + step for step in (-1, 0, 1))
-    return [(cell.clip(0, size - 1), weights[places, cell + 1]) for cell in cells]
+    return cells.clip(0, size - 1), weights[2**halvings + places % 2**halvings]
 
 
 def _around(area: Window, window: Window, levels: int) -> Window:
@@ -156,27 +155,25 @@ def _slices(part: Window, window: Window, level: int) -> tuple[slice, slice]:
     return part.at(downsample).slices_in(window.at(downsample))
 
 
-def _texture_in(
-    detector_input: DetectorInput, window: Window, progress: Progress
-) -> list[np.ndarray]:
+def _texture_in(detector_input: DetectorInput, window: Window, progress: Progress) -> np.ndarray:
     def measure(patches: Window) -> np.ndarray:
         rgb = detector_input.read(patches.at(detector_input.scale))
         return texture.texture_measures(detector_input.channels(rgb))
 
     halo = texture.TEXTURE_HALO // PATCH
-    return list(measured(measure, texture.MEASURES, halo, detector_input, window, progress))
+    return measured(measure, texture.MEASURES, halo, detector_input, window, progress)
 
 
-def _describe(pooled: list[np.ndarray]) -> Iterator[np.ndarray]:
+def _describe(pooled: np.ndarray) -> Iterator[np.ndarray]:
     """The features of one level."""
     directions, compartments = pooled[texture.DIRECTIONS], pooled[texture.COMPARTMENTS]
     yield from pooled[texture.AMOUNTS]
     # In logarithms, a ratio of two textures is a weighted sum.
-    yield from (np.log(energy + np.float32(0.01)) for energy in pooled[texture.ENERGIES])
+    yield from np.log(pooled[texture.ENERGIES] + np.float32(0.01))
     for at in range(0, len(compartments), 4):
-        share, *contents = compartments[at : at + 4]
+        share, contents = compartments[at], compartments[at + 1 : at + 4]
         yield share
-        yield from (content / (share + np.float32(0.02)) for content in contents)
+        yield from contents / (share + np.float32(0.02))
     nuclei = pooled[texture.HEMATOXYLIN]
     band_cosine = cv2.Sobel(nuclei, -1, 2, 0) - cv2.Sobel(nuclei, -1, 0, 2)
     band_sine = 2 * cv2.Sobel(nuclei, -1, 1, 1)
@@ -190,7 +187,7 @@ def _describe(pooled: list[np.ndarray]) -> Iterator[np.ndarray]:
         yield texture.magnitude(*texture.slopes(pooled[measure]))
 
 
-def _enclosures(pooled: list[np.ndarray]) -> Iterator[np.ndarray]:
+def _enclosures(pooled: np.ndarray) -> Iterator[np.ndarray]:
     """What is near a place and what surrounds it, which tells a lumen from open glass."""
     for measure in _ENCLOSING:
         for disc in map(texture.disc, _ENCLOSURE_DIAMETERS):

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, count
 
 import numpy as np
 
 from histolens.common.blas import one_blas_thread
-from histolens.common.progress import Progress, stage
+from histolens.common.progress import Progress, side_by_side, stage
+from histolens.common.threads import thread_map
 from histolens.rois.detection_settings import DetectionSettings
 from histolens.rois.examples import MIN_GROUPS, grouped_folds
 from histolens.rois.features.fine_tuned import FineTuned
@@ -18,6 +20,8 @@ from histolens.rois.learn.tuning import OnEnergy
 from histolens.rois.network import Network, Source, fit_network
 
 INNER_FOLDS = 3
+FOLD_EFFORT = 0.5
+"""The networks of the folds only guide the searches, which half the steps do about as well."""
 DEEP_NOISE = 1.0
 FEW_CELLS = 300
 """About ten strokes. With so little known, the finest features get noise of their own size."""
@@ -25,6 +29,9 @@ MIN_KNOWN_SHARE = 0.3
 """Less than this is strokes, which say nothing about outlines or about how common ROIs are."""
 UNET_FOLD_SHARE = 0.08
 """The share of the U-Net's steps that it takes without each fold."""
+_AT_ONCE = 4
+_KEPT_SHARE = 0.8
+"""The networks of the folds serve the searches until they have seen less of the images."""
 
 Crops = Sequence[ValidationCrop]
 
@@ -40,6 +47,39 @@ class Fitted:
     """Repeats the searches on some crops, and gives the votes and the settings."""
     networks: tuple[Network, ...] = ()
     unet: FineTuned | None = None
+
+
+@dataclass
+class KeptFolds:
+    """The folds of the last training that fitted them, and the networks that left out each."""
+
+    parts: list[set[tuple[bytes, str | None]]] = field(default_factory=list)
+    """The key and the group of each image."""
+    networks: dict[int, list[Network]] = field(default_factory=dict)
+
+    def split(self, images: Sequence[TrainingImage]) -> list[list[TrainingImage]]:
+        """The same folds with a few more images, or else new ones, which have no networks yet.
+
+        Networks never stay if anything that they learned from has changed or gone.
+        """
+        present = {(image.key, image.example.group) for image in images}
+        known = set().union(*self.parts)
+        groups = [{group for _, group in part if group} for part in self.parts]
+        is_apart = sum(map(len, groups)) == len(set().union(*groups))
+        is_current = known <= present and len(known) >= _KEPT_SHARE * len(images)
+        if not (self.networks and is_current and is_apart):
+            parts = _split(images)
+            self.parts = [{(each.key, each.example.group) for each in part} for part in parts]
+            self.networks = {}
+            return parts
+        parts = [[] for _ in self.parts]
+        by_image = {each: at for at, part in enumerate(self.parts) for each in part}
+        by_group = {group: at for at, some in enumerate(groups) for group in some}
+        smallest = self.parts.index(min(self.parts, key=len))
+        for image in images:
+            at = by_group.get(image.example.group or "", smallest)
+            parts[by_image.get((image.key, image.example.group), at)].append(image)
+        return parts
 
 
 @dataclass(frozen=True)
@@ -69,18 +109,18 @@ def fit_learned(
     plan: SamplingPlan,
     progress: Progress,
     on_energy: OnEnergy | None,
+    kept: KeptFolds,
 ) -> Fitted:
     """The networks at the scales that the first search picks, and the second search on them."""
     quick = stage(progress, 0, 0.1 if plan.keeps_pictures else 0.8)
-    folds = _out_of_fold(images, plan.sources, stage(quick, 0, 0.6))
+    folds = _out_of_fold(images, plan.sources, kept, stage(quick, 0, 0.6))
     report = search_reporter(stage(quick, 0.6, 0.8), on_energy)
     votes = tuning.tune_votes([crop for fold in folds for crop in fold.crops], plan.sources, report)
     chosen = [index for index, vote in enumerate(votes) if vote]
+    fitted = _fit_networks([(images, at) for at in chosen], plan.sources, stage(quick, 0.8, 1))
     networks = tuple(
         network.model_copy(update={"vote": votes[index]})
-        for index, network in zip(
-            chosen, _fit_networks(images, plan.sources, chosen, stage(quick, 0.8, 1)), strict=True
-        )
+        for index, network in zip(chosen, fitted, strict=True)
     )
     unet = None
     if plan.keeps_pictures:
@@ -122,31 +162,39 @@ def _split(images: Sequence[TrainingImage]) -> list[list[TrainingImage]]:
 
 
 def _out_of_fold(
-    images: Sequence[TrainingImage], sources: Sequence[Source], progress: Progress
+    images: Sequence[TrainingImage], sources: Sequence[Source], kept: KeptFolds, progress: Progress
 ) -> list[_Fold]:
-    parts, folds = _split(images), []
-    for part in parts:
+    parts, folds = kept.split(images), {}
+    for at, part in enumerate(parts):
         held = [i for i in part if i.crop and i.crop.truth.known.mean() >= MIN_KNOWN_SHARE]
         others = [image for other in parts if other is not part for image in other]
         if held and has_contrast(others):
-            folds.append(_Fold(held, others))
-    if sum(len(fold.held) for fold in folds) < MIN_GROUPS:
+            folds[at] = _Fold(held, others)
+    if sum(len(fold.held) for fold in folds.values()) < MIN_GROUPS:
         return []
-    for done, fold in enumerate(folds):
-        step = stage(progress, done / len(folds), (done + 1) / len(folds))
-        networks = _fit_networks(fold.others, sources, range(len(sources)), step)
-        fold.crops.extend(image.crop.predicted(networks) for image in fold.held if image.crop)
-    return folds
+    missing = [at for at in folds if at not in kept.networks]
+    jobs = [(folds[at].others, index) for at in missing for index in range(len(sources))]
+    fitted = iter(_fit_networks(jobs, sources, progress, FOLD_EFFORT))
+    networks = kept.networks | {at: [next(fitted) for _ in sources] for at in missing}
+    # Those that are added to older ones have seen images that `kept` does not list.
+    kept.networks = kept.networks or networks
+    for at, fold in folds.items():
+        predict = partial(ValidationCrop.predicted, networks=networks[at])
+        fold.crops.extend(thread_map(predict, [image.crop for image in fold.held if image.crop]))
+    return list(folds.values())
 
 
 def _fit_networks(
-    images: Sequence[TrainingImage],
+    jobs: Sequence[tuple[Sequence[TrainingImage], int]],
     sources: Sequence[Source],
-    chosen: Sequence[int],
     progress: Progress,
+    effort: float = 1,
 ) -> list[Network]:
-    networks = []
-    for done, index in enumerate(chosen):
+    """For each job, a network of some images and the source at an index."""
+    steps = side_by_side(progress, len(jobs))
+
+    def fit(job: int) -> Network:
+        images, index = jobs[job]
         samples = Samples.joined([part for image in images for part in image.samples[index]])
         # All labels count equally, and the search for the thresholds allows for a rare one.
         totals = np.bincount(samples.labels, samples.weights, samples.allowed.shape[1])
@@ -155,13 +203,14 @@ def _fit_networks(
         scarcity = min(FEW_CELLS / samples.weights.sum(), 1) ** 0.25
         is_tokens = sources[index].kind == "tokens"
         noise = DEEP_NOISE if is_tokens else scarcity * 2.0**samples.level_of_each
-        step = stage(progress, done / len(chosen), (done + 1) / len(chosen))
-        with one_blas_thread():
-            network = fit_network(
-                samples.values, samples.allowed & (totals > 0), weights, noise, step
-            )
-        networks.append(network.model_copy(update={"source": sources[index]}))
-    return networks
+        allowed = samples.allowed & (totals > 0)
+        network = fit_network(samples.values, allowed, weights, noise, steps[job], effort)
+        return network.model_copy(update={"source": sources[index]})
+
+    # A few at a time, since each holds a copy of its samples.
+    batches = [range(len(jobs))[at : at + _AT_ONCE] for at in range(0, len(jobs), _AT_ONCE)]
+    with one_blas_thread():
+        return [network for batch in batches for network in thread_map(fit, batch)]
 
 
 def _fine_tune(

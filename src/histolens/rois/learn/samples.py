@@ -1,10 +1,12 @@
 """Features sampled from each training image, within a fixed memory budget."""
 
+import itertools
 import math
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -23,7 +25,7 @@ from histolens.rois.features.pretrained import Pretrained
 from histolens.rois.features.standard import Features
 from histolens.rois.learn.labelled_pictures import MAX_PICTURE_CELLS, LabelledPicture
 from histolens.rois.learned_map import FeatureReader, learned_map, logits_over
-from histolens.rois.map_grids import CELL
+from histolens.rois.map_grids import CELL, PATCH
 from histolens.rois.maps import Maps
 from histolens.rois.metrics import ClassAgreement, class_masks, confusion_matrix
 from histolens.rois.network import Network, Source
@@ -32,8 +34,10 @@ from histolens.slides import Window
 
 MAX_SAMPLE_NUMBERS = 70_000_000
 """For each network, over all examples."""
-MAX_CROP_CELLS = 1_000_000
-MIN_CROP_SIDE = 112
+MAX_CROP_CELLS = 600_000
+MIN_CROP_SIDE = 88
+MAX_AUGMENTED_PATCHES = 160_000
+"""For each network and each augmentation, over all examples. Only a few of them are drawn."""
 AUGMENTED_ZOOMS = (0.8, 1.0, 1.25)
 """Each example is also seen in other colours at these scales."""
 
@@ -41,6 +45,8 @@ _MAX_SAMPLES = 2000
 _PIECE = 384
 _MAX_PIECES = 8
 _LEAST_PICTURE_SIDE = 40
+_LEAST_AUGMENTED_SIDE = 48
+_CROP_HALO = 16
 _FULL_WEIGHT_CELLS = 4000
 
 
@@ -78,6 +84,10 @@ class ValidationCrop:
     """Of a network for each source that has not seen this patient."""
     unet_logits: np.ndarray | None = None
     """Likewise."""
+    votes: Sequence[float] = ()
+    """Those that its learned map was mixed by."""
+    confusions: dict[object, np.ndarray] = field(default_factory=dict)
+    """Shared by its mixes, since the search of each fold tries mostly the same points."""
 
     @property
     def window(self) -> Window:
@@ -89,14 +99,15 @@ class ValidationCrop:
         maps, pairs = self.decider.maps, zip(networks, self.features, strict=True)
         logits = [logits_over(maps.window, *pair) for pair in pairs]
         decider = Decider(maps, self.decider.means, self.example.classes)
-        return replace(self, decider=decider, logits=logits)
+        return replace(self, decider=decider, logits=logits, confusions={})
 
     def mixed(self, votes: Sequence[float]) -> Self:
         """A copy with the learned map that `votes` make of the log odds, if there are any."""
         if not self.logits:
             return self
         maps = self.decider.maps.with_learned(learned_map(self.logits, votes, self.unet_logits))
-        return replace(self, decider=Decider(maps, self.decider.means, self.example.classes))
+        decider = Decider(maps, self.decider.means, self.example.classes)
+        return replace(self, decider=decider, votes=votes)
 
     def of_class(self, number: int) -> Self:
         """A copy in which one class is the ROI, and the others are not."""
@@ -104,7 +115,7 @@ class ValidationCrop:
         truth = KnownLabels(self.truth.labels == number, self.truth.known_for(number))
         decider = copy(self.decider)  # to share its regions
         decider.classes = ONE_CLASS
-        return replace(self, example=example, decider=decider, truth=truth)
+        return replace(self, example=example, decider=decider, truth=truth, confusions={})
 
     @cached_property
     def mezaris(self) -> MezarisEnergy:
@@ -118,8 +129,11 @@ class ValidationCrop:
 
     def confusion(self, settings: DetectionSettings) -> np.ndarray:
         """The confusion matrix under `settings`, in cells."""
-        labels = self.decider.decide(settings).labels()
-        return confusion_matrix(labels, self.truth, len(self.example.classes))
+        key = tuple(self.votes), self.unet_logits is None, settings.model_dump_json()
+        if key not in self.confusions:
+            labels = self.decider.decide(settings).labels()
+            self.confusions[key] = confusion_matrix(labels, self.truth, len(self.example.classes))
+        return self.confusions[key]
 
     def agreement(self, labels: np.ndarray) -> ClassAgreement:
         """How well labels on this crop's grid match the ground truth."""
@@ -139,15 +153,22 @@ class TrainingImage:
     crop: ValidationCrop | None
     pictures: list[LabelledPicture]
     """For the U-Net. The first covers the crop."""
+    plan: "SamplingPlan"
+    key: bytes
+    """A hash of its pixels and labels."""
 
 
-def crop_sides(groups: Sequence[str | None]) -> list[int]:
-    """The side of each example's crop in cells, or 0 for none. Crops are spread over groups."""
-    count = min(len(groups), MAX_CROP_CELLS // MIN_CROP_SIDE**2)
+def crop_sides(examples: Sequence[Example]) -> list[int]:
+    """The side of each example's crop in cells, or 0 for none.
+
+    Crops go to each group in turn, in an order that one more example does not upset.
+    """
+    count = min(len(examples), MAX_CROP_CELLS // MIN_CROP_SIDE**2)
     side = min(math.isqrt(MAX_CROP_CELLS // count), _PIECE)
-    by_group = sorted(range(len(groups)), key=lambda index: groups[index] or "")
-    chosen = {by_group[at * len(groups) // count] for at in range(count)}
-    return [side * (index in chosen) for index in range(len(groups))]
+    order = sorted(range(len(examples)), key=lambda index: _seed(examples[index]))
+    turns: dict[str, Iterator[int]] = defaultdict(itertools.count)
+    chosen = set(sorted(order, key=lambda index: next(turns[examples[index].patient_key]))[:count])
+    return [side * (index in chosen) for index in range(len(examples))]
 
 
 @dataclass(frozen=True)
@@ -167,6 +188,7 @@ def sample_example(
     scale: float,
     plan: SamplingPlan,
     crop_side: int,
+    key: bytes,
     progress: Progress,
 ) -> TrainingImage:
     """Measure an example that has known pixels."""
@@ -174,7 +196,7 @@ def sample_example(
     if truth.labels.max(where=truth.known, initial=0) > classes:
         raise HistoLensError(f"{example.name} has more labels than classes.")
     # Each example gets its own variations, whatever else is in the set.
-    random = np.random.default_rng(zlib.crc32(ascii(example.name).encode()))
+    random = np.random.default_rng(_seed(example))
     detector_input = DetectorInput.of(truth.slide, scale)
     bottom_up = BottomUp.fit(detector_input)
     pieces = _pieces(truth, classes, detector_input.cells, random)
@@ -186,31 +208,62 @@ def sample_example(
     for done, (piece, known) in enumerate(pieces):
         step = stage(progress, done / len(pieces), (done + 1) / len(pieces))
         reader = FeatureReader(detector_input, bottom_up.maps(piece), bottom_up.means, plan.model)
+        cover = truth.shares(piece, classes)
         if crop_side and not done:
-            crop = _validation_crop(example, reader, truth, crop_side)
+            crop = _validation_crop(example, reader, truth, cover, crop_side)
         if plan.keeps_pictures:
-            cover = truth.shares(piece, classes).sum(axis=0)
             side = max(math.isqrt(round(share * MAX_PICTURE_CELLS)), _LEAST_PICTURE_SIDE)
-            window = _busiest(piece, side, cover)
+            window = _busiest(piece, side, cover.sum(axis=0))
             if crop and not done and window.clipped(crop.window) != crop.window:
                 window = crop.window
             pictures.append(LabelledPicture.of(detector_input, truth, classes, window))
         zooms = AUGMENTED_ZOOMS if plan.sources else ()
         augmented = [detector_input.augmented(random, zoom, piece) for zoom in zooms]
+        side = max(math.isqrt(round(share * MAX_AUGMENTED_PATCHES)), _LEAST_AUGMENTED_SIDE)
         for index, source in enumerate(plan.sources):
             count = len(plan.sources)
-            features = reader.read(source, stage(step, index / count, (index + 1) / count))
+            report = stage(step, index / count, (index + 1) / count)
+            # Enlarged pixels are many, so there the crop or a part stands for the whole piece.
+            area = piece if source.zoom >= 1 else _part(reader, source, cover, side, random)
+            if source.zoom < 1 and crop and not done:
+                area = crop.window
+            features = reader.read_part(area, source, report, _CROP_HALO)
             if crop and not done:
                 crop = replace(crop, features=[*crop.features, features.kept_around(crop.window)])
             # A pretrained model has seen such variety already, and enlarging twice is slow.
-            variants = [] if source.kind == "tokens" else augmented[source.zoom < 1 :]
-            budget = share * MAX_SAMPLE_NUMBERS / features.count / (1 + len(variants))
+            inputs = [] if source.kind == "tokens" else augmented[source.zoom < 1 :]
+            variants = [replace(reader, detector_input=each) for each in inputs]
+            parts = [(each, _part(each, source, cover, side, random)) for each in variants]
+            budget = share * MAX_SAMPLE_NUMBERS / features.count / (1 + len(parts))
             places = math.ceil(min(budget, _MAX_SAMPLES))
-            draw = partial(
-                _draw, truth, classes, piece, places, weight * known / (1 + len(variants))
-            )
-            samples[index] += [draw(features), *_draw_augmented(draw, reader, source, variants)]
-    return TrainingImage(example, detector_input.stains.names, areas, samples, crop, pictures)
+            draw = partial(_draw, truth, classes, places, weight * known / (1 + len(parts)))
+            samples[index] += [draw(area, features), *_draw_augmented(draw, source, parts)]
+    stains = detector_input.stains.names
+    return TrainingImage(example, stains, areas, samples, crop, pictures, plan, key)
+
+
+def _seed(example: Example) -> int:
+    return zlib.crc32(ascii(example.name).encode())
+
+
+def _part(
+    reader: FeatureReader,
+    source: Source,
+    shares: np.ndarray,
+    side: int,
+    random: np.random.Generator,
+) -> Window:
+    """About side² patches of the reader's area, around a random place of a random label."""
+    piece = reader.maps.window
+    cells = side * PATCH * reader.detector_input.scale * source.zoom / piece.downsample
+    members = [places for share in shares if len(places := np.flatnonzero(share))]
+    if cells**2 >= piece.size or not members:
+        return piece
+    rows, columns = _fitting_shape(piece, round(cells))
+    row, column = divmod(int(random.choice(members[random.integers(len(members))])), piece.shape[1])
+    top = piece.top + min(max(row - rows // 2, 0), piece.shape[0] - rows)
+    left = piece.left + min(max(column - columns // 2, 0), piece.shape[1] - columns)
+    return Window(top, left, top + rows, left + columns, piece.downsample)
 
 
 def _pieces(
@@ -233,17 +286,20 @@ def _pieces(
 
 
 def _draw_augmented(
-    draw: Callable[[Features], Samples],
-    reader: FeatureReader,
+    draw: Callable[[Window, Features], Samples],
     source: Source,
-    inputs: list[DetectorInput],
+    parts: list[tuple[FeatureReader, Window]],
 ) -> Iterator[Samples]:
-    readers = [replace(reader, detector_input=each) for each in inputs]
-    return thread_map(lambda each: draw(each.read(source, no_progress)), readers)
+    def drawn(part: tuple[FeatureReader, Window]) -> Samples:
+        reader, area = part
+        # It is a picture of its own, which ends at its edges as a small field does.
+        return draw(area, reader.read_part(area, source, no_progress, 0))
+
+    return thread_map(drawn, parts)
 
 
 def _draw(
-    truth: GroundTruth, classes: int, piece: Window, count: int, weight: float, features: Features
+    truth: GroundTruth, classes: int, count: int, weight: float, piece: Window, features: Features
 ) -> Samples:
     """Up to `count` places, as many of a rare class as of a common one but weighted to match."""
     random = np.random.default_rng(features.window.size)
@@ -265,10 +321,9 @@ def _draw(
 
 
 def _validation_crop(
-    example: Example, reader: FeatureReader, truth: GroundTruth, side: int
+    example: Example, reader: FeatureReader, truth: GroundTruth, shares: np.ndarray, side: int
 ) -> ValidationCrop:
     piece = reader.maps.window
-    shares = truth.shares(piece, len(example.classes))
     window = _busiest(piece, side, shares.sum(axis=0))
     shares = shares[:, *window.slices_in(piece)]
     maps, found = Maps.blank(window, list(reader.means)), reader.maps.cropped(window)
@@ -279,10 +334,15 @@ def _validation_crop(
     return ValidationCrop(example, Decider(maps, reader.means), labels)
 
 
+def _fitting_shape(piece: Window, side: int) -> tuple[int, int]:
+    """The rows and columns of up to side² cells that fit into `piece`."""
+    rows = min(piece.shape[0], max(side, side**2 // piece.shape[1]))
+    return rows, min(piece.shape[1], side**2 // rows)
+
+
 def _busiest(piece: Window, side: int, known: np.ndarray) -> Window:
     """The part of `piece`, of up to side² cells, in which the most is known."""
-    rows = min(piece.shape[0], max(side, side**2 // piece.shape[1]))
-    columns = min(piece.shape[1], side**2 // rows)
+    rows, columns = _fitting_shape(piece, side)
     top, left = (
         int(np.convolve(known.sum(axis=1 - axis), np.ones(size), "valid").round().argmax())
         for axis, size in enumerate((rows, columns))

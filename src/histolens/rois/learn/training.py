@@ -2,24 +2,33 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
+from histolens.common.blas import one_blas_thread
 from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
-from histolens.common.progress import Progress, no_progress, stage
+from histolens.common.progress import Progress, no_progress, side_by_side, stage
+from histolens.common.threads import core_count, thread_map
 from histolens.rois.detector import Detector
 from histolens.rois.detector_input import pixel_size_of, scale_of
-from histolens.rois.examples import MIN_GROUPS, Example, examples_from_arrays, shared_classes
+from histolens.rois.examples import (
+    MIN_GROUPS,
+    Example,
+    GroundTruth,
+    examples_from_arrays,
+    shared_classes,
+)
 from histolens.rois.features.fine_tuned import ENCODER
 from histolens.rois.features.model_files import model_folder, pin_of
 from histolens.rois.features.pretrained import Pretrained
-from histolens.rois.learn.fitting import Fitted, fit_learned, fit_published, has_contrast
+from histolens.rois.learn.fitting import Fitted, KeptFolds, fit_learned, fit_published, has_contrast
 from histolens.rois.learn.held_out import with_held_out
 from histolens.rois.learn.samples import SamplingPlan, TrainingImage, crop_sides, sample_example
+from histolens.rois.learn.training_cache import TrainingCache, content_key
 from histolens.rois.learn.tuning import OnEnergy
 from histolens.rois.network import Source
 from histolens.rois.roi_parameters import check_features, require_deep
@@ -44,13 +53,15 @@ def train_detector(
     model: PathLike | None = None,
     progress: Progress = no_progress,
     on_energy: OnEnergy | None = None,
+    cache: TrainingCache | None = None,
 ) -> Detector:
     """Learn to find ROIs from images and their boolean (rows, columns) `masks`.
 
     With named `classes`, the masks hold 0 for none of them and k for `classes[k - 1]`.
     Only the `reviewed` pixels count, so strokes are enough. `groups` names each image's patient
     or slide. `features` is "standard", "published" or "deep". That fine-tunes a U-Net, unless
-    `model` is the hub name or folder of a vision transformer to take features from.
+    `model` is the hub name or folder of a vision transformer to take features from. With the
+    `cache` of an earlier training, only what is new is measured.
 
     >>> from histolens.slides.phantom import he_phantom
     >>> phantom = he_phantom((256, 320))
@@ -58,7 +69,9 @@ def train_detector(
     (256, 320)
     """
     examples = examples_from_arrays(images, masks, reviewed, groups, classes)
-    return train_on_examples(examples, features, None, progress, on_energy, model=model)
+    return train_on_examples(
+        examples, features, None, progress, on_energy, model=model, cache=cache
+    )
 
 
 def train_on_examples(
@@ -69,13 +82,15 @@ def train_on_examples(
     on_energy: OnEnergy | None = None,
     *,
     model: PathLike | None = None,
+    cache: TrainingCache | None = None,
 ) -> Detector:
     """Train, and measure the result and any `previous` detector on held-out patients."""
     measuring, fitting = (0.1, 0.97) if features == "deep" and not model else (0.5, 0.85)
-    measured = TrainingSet.measure(examples, features, stage(progress, 0, measuring), model=model)
-    detector, fitted = _train(
-        measured, range(len(examples)), stage(progress, measuring, fitting), on_energy
+    measured = TrainingSet.measure(
+        examples, features, stage(progress, 0, measuring), model=model, cache=cache
     )
+    everything, step = range(len(examples)), stage(progress, measuring, fitting)
+    detector, fitted = _train(measured, everything, step, on_energy, cache.folds if cache else None)
     return with_held_out(detector, fitted, previous, stage(progress, fitting, 1))
 
 
@@ -98,6 +113,7 @@ class TrainingSet:
         progress: Progress = no_progress,
         *,
         model: PathLike | None = None,
+        cache: TrainingCache | None = None,
     ) -> Self:
         """Compute and sample the features of every example."""
         pretrained = _pretrained(check_features(features), model, stage(progress, 0, 0))
@@ -111,18 +127,7 @@ class TrainingSet:
         sources = _sources(features, pixel_size, len(examples), pretrained)
         share = 1 / len(examples)
         plan = SamplingPlan(sources, pretrained, features == "deep" and not pretrained, share)
-        sides = crop_sides([example.group for example in examples])
-        progress = stage(progress, 0.05, 1)
-        images = []
-        for done, (example, side) in enumerate(zip(examples, sides, strict=True)):
-            step = stage(progress, done * share, (done + 1) * share)
-            step(0, "Measuring the tissue")
-            truth = example.read()
-            scale = scale_of(truth.slide, pixel_size)
-            marked = truth.known.any()
-            images.append(
-                sample_example(example, truth, scale, plan, side, step) if marked else None
-            )
+        images = _sample_all(examples, plan, pixel_size, cache, stage(progress, 0.05, 1))
         return cls(features, classes, pixel_size, plan, images)
 
     def train(
@@ -136,8 +141,48 @@ class TrainingSet:
         return _train(self, chosen, progress, on_energy)[0]
 
 
+def _sample_all(
+    examples: Sequence[Example],
+    plan: SamplingPlan,
+    pixel_size_um: float | None,
+    cache: TrainingCache | None,
+    progress: Progress,
+) -> list[TrainingImage | None]:
+    sides, steps = crop_sides(examples), side_by_side(progress, len(examples))
+    kept = cache or TrainingCache()
+
+    def sample(job: tuple[int, GroundTruth]) -> TrainingImage | None:
+        index, truth = job
+        example, side, step = examples[index], sides[index], steps[index]
+        step(0, "Measuring the tissue")
+        image = None
+        if truth.known.any():
+            scale = scale_of(truth.slide, pixel_size_um)
+            key = content_key(truth, len(example.classes), scale, plan)
+            image = kept.take(key, example, plan.share, side > 0) if key in earlier else None
+            image = image or sample_example(example, truth, scale, plan, side, key, step)
+            # At once, so that a training that is cancelled has not measured in vain.
+            kept.images[key] = image
+        step(1, "Measuring the tissue")
+        return image
+
+    if any(replace(image.plan, share=plan.share) != plan for image in kept.images.values()):
+        kept.images.clear()
+    earlier = set(kept.images)
+    # A few large images, or a pretrained model, fill the cores by themselves.
+    run = map if plan.model or len(examples) < 2 * core_count() else thread_map
+    with one_blas_thread():
+        images = list(run(sample, enumerate(example.read() for example in examples)))
+    kept.images = {image.key: image for image in images if image}
+    return images
+
+
 def _train(
-    measured: TrainingSet, indices: Sequence[int], progress: Progress, on_energy: OnEnergy | None
+    measured: TrainingSet,
+    indices: Sequence[int],
+    progress: Progress,
+    on_energy: OnEnergy | None,
+    kept: KeptFolds | None = None,
 ) -> tuple[Detector, Fitted]:
     images = [image for index in indices if (image := measured.images[index])]
     if not has_contrast(images):
@@ -145,7 +190,7 @@ def _train(
     if measured.features == "published":
         fitted = fit_published(images, progress, on_energy)
     else:
-        fitted = fit_learned(images, measured.plan, progress, on_energy)
+        fitted = fit_learned(images, measured.plan, progress, on_energy, kept or KeptFolds())
     model, pin = measured.plan.model or (None, None)
     detector = Detector(
         features=measured.features,

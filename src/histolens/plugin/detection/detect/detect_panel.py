@@ -88,6 +88,7 @@ class DetectPanel(QWidget):
         self.proposals.noted.connect(status.say)
         # What was said of a proposal does not hold for the next detector.
         session.detector.replaced.connect(status.say)
+        self.proposals.warned.connect(status.warn)
         navigator.said.connect(status.say)
         self.proposals.found.connect(self._show_maps)
         self.proposals.found.connect(self.stepper.rank)

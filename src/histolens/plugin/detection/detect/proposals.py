@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QObject, Qt, Signal
 
 from histolens.annotations.labels.history import MAX_STEPS, Gesture, Step
 from histolens.annotations.labels.proposal import Proposal, ProposedPart
@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 FROM_PEN = "The tissue inside the pen outline is proposed."
 ONLY_IN_VIEW = "Only this view was updated. Click Detect ROIs for the whole slide."
 ONE_KIND = "Strokes of one kind act nearby. Paint another kind too, to teach the whole slide."
+PART_WAY = (
+    "Cancelled part way: some of this image still has the earlier proposal, or none. Click Detect "
+    "ROIs to finish it."
+)
 STAYS_AS_SAVED = (
     "This image is saved as ground truth, so its labels stay as they are. The Saliency map shows "
     "what the detector finds."
@@ -42,6 +46,7 @@ class Proposals(QObject):
     """Every new `Detection`."""
     noted = Signal(str)
     """What the user should know about the last result, or nothing."""
+    warned = Signal(str)
 
     def __init__(self, session: Session, parent: QObject) -> None:
         super().__init__(parent)
@@ -61,6 +66,9 @@ class Proposals(QObject):
         self._in_use: int | None = None
         """What a one-class detector proposes. It stays put while other classes correct it."""
         self._postponed: Callable[[], None] | None = None
+        # In a later turn, when a result or the next request has had its say.
+        self.runner.busy_changed.connect(self._warn_if_part_way, Qt.ConnectionType.QueuedConnection)
+        self.runner.failed.connect(self._leave_part_way)
         session.stains.colours_chosen.connect(self._forget_maps)
         self._choice.replaced.connect(self._on_detector_replaced)
         self._choice.adjusted.connect(self._adjust)
@@ -135,9 +143,18 @@ class Proposals(QObject):
         if step is before or not (requests or (before and before.is_undone)):
             return
         self.runner.cancel()
-        self._has_left_part_way |= self._is_part_way
+        self._leave_part_way()
         if requests and self._has_left_part_way:
             self._submit(requests[-1], None)
+
+    def _leave_part_way(self) -> None:
+        self._has_left_part_way |= self._is_part_way
+        self._is_part_way = False
+
+    def _warn_if_part_way(self) -> None:
+        if self._is_part_way and not self.runner.busy:
+            self._leave_part_way()
+            self.warned.emit(PART_WAY)
 
     def _strokes(self) -> Annotation | None:
         """A copy of the labels, if the proposal should learn from them."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from histolens import rois
@@ -27,10 +27,12 @@ from histolens.rois.features.model_folders import short_name
 from histolens.rois.roi_parameters import FEATURE_SETS, deep_missing
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from pathlib import Path
 
     from histolens.annotations import Project
-    from histolens.rois import Detector
+    from histolens.common.progress import Progress
+    from histolens.rois import Detector, Example, TrainingCache
 
 _FILTER = "HistoLens detector (*.json)"
 _FIGURES = (
@@ -48,6 +50,8 @@ class TrainingPanel(ProjectJob):
         super().__init__(session, FeaturesChooser(), button("Train", self._train, tip, main=True))
         self._choice = session.detector
         self._reader = self.status.watch(Runner(self))
+        self._cache: Callable[[], TrainingCache | None] = lambda: None
+        self._cached_folder: Path | None = None
         self.energies: dict[str, list[float]] = defaultdict(list)
         """The lowest energy after each evaluation, for each stage of the last search."""
         self.plots = [Plot(60) for _ in _STAGE_COLOURS]
@@ -67,6 +71,8 @@ class TrainingPanel(ProjectJob):
         self.features.changed.connect(self._follow_features)
         self._choice.replaced.connect(self._refresh)
         session.project.changed.connect(self._refresh)
+        session.project.changed.connect(self._follow_project)
+        self._follow_project()
         self._draw_energies()
         self._refresh()
 
@@ -75,12 +81,21 @@ class TrainingPanel(ProjectJob):
         previous, on_energy = self._choice.value, self.runner.relay(self._on_energy)
         self.energies.clear()
         self._draw_energies()
-        self.run(
-            lambda examples, progress: rois.train_on_examples(
-                examples, features, previous, progress, on_energy, model=model
-            ),
-            partial(self._on_trained, self.session.project.value),
-        )
+        kept = self._cache
+
+        def train(examples: list[Example], progress: Progress) -> Detector:
+            return rois.train_on_examples(
+                examples, features, previous, progress, on_energy, model=model, cache=kept()
+            )
+
+        self.run(train, partial(self._on_trained, self.session.project.value))
+
+    def _follow_project(self) -> None:
+        """What training has measured is kept until another project is opened."""
+        project = self.session.project.value
+        if (folder := project and project.folder) != self._cached_folder:
+            # It is made by the first training, since importing that takes a while.
+            self._cache, self._cached_folder = cache(lambda: rois.TrainingCache()), folder
 
     def _on_energy(self, stage: str, energy: float) -> None:
         self.energies[stage].append(energy)
