@@ -20,8 +20,8 @@ from histolens.rois.learn.tuning import OnEnergy
 from histolens.rois.network import Network, Source, fit_network
 
 INNER_FOLDS = 3
-FOLD_EFFORT = 0.5
-"""The networks of the folds only guide the searches, which half the steps do about as well."""
+ONE_CLASS_FOLD_EFFORT = 0.5
+"""Half the steps guide the searches as well. With several classes they mislead the thresholds."""
 DEEP_NOISE = 1.0
 FEW_CELLS = 300
 """About ten strokes. With so little known, the finest features get noise of their own size."""
@@ -174,7 +174,8 @@ def _out_of_fold(
         return []
     missing = [at for at in folds if at not in kept.networks]
     jobs = [(folds[at].others, index) for at in missing for index in range(len(sources))]
-    fitted = iter(_fit_networks(jobs, sources, progress, FOLD_EFFORT))
+    effort = ONE_CLASS_FOLD_EFFORT if len(images[0].example.classes) == 1 else 1
+    fitted = iter(_fit_networks(jobs, sources, progress, effort))
     networks = kept.networks | {at: [next(fitted) for _ in sources] for at in missing}
     # Those that are added to older ones have seen images that `kept` does not list.
     kept.networks = kept.networks or networks
