@@ -79,4 +79,6 @@ def user_folder(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HISTOLENS_HOME", str(folder))
     places = folder / "Desktop", folder / "Menu"
     monkeypatch.setattr("histolens.desktop.launchers._folders", lambda: places)
+    # No click, however random, may install anything into the Python of the tests.
+    monkeypatch.setattr("histolens.desktop.installing._run_pip", None)
     return folder

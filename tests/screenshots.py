@@ -12,6 +12,7 @@ from histolens.plugin.demo import sample_reference, sample_slide
 from histolens.plugin.desk.own_window import arrange_window
 from histolens.plugin.desk.reading_desk import desk_of
 from histolens.plugin.launch import dock_widgets
+from histolens.plugin.start.ways_back import add_start_page
 from histolens.slides.phantom import he_phantom
 from histolens.stains.sets import H_DAB
 from histolens.tissue.density import transmitted
@@ -62,6 +63,7 @@ def main():
         user.monkeypatch.chdir(folder)
         widgets = list(dock_widgets(user.viewer).values())
         separation, normalization, detection, cells, batch = widgets
+        add_start_page(detection)
         arrange_window(widgets)
         bar = desk_of(user.session).bar
         user.settle()

@@ -176,7 +176,6 @@ def test_cancelling_too_late_leaves_a_whole_add_on(environment):
 
 
 def test_no_rights_and_no_room_are_told_before_any_download(monkeypatch, tmp_path):
-    monkeypatch.setattr(installing, "_run_pip", None)
     monkeypatch.setattr(sys, "base_prefix", "another")
     monkeypatch.setattr(installing.sysconfig, "get_path", lambda _: tmp_path / "closed")
     with pytest.raises(hl.HistoLensError, match="may not change"):

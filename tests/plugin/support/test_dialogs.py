@@ -1,5 +1,6 @@
 """Unexpected errors, and the add-on's button."""
 
+import gzip
 import sys
 import threading
 
@@ -13,6 +14,8 @@ from histolens.plugin.detection.detection_widget import DetectionWidget
 from histolens.plugin.support import fault_dialog
 from histolens.plugin.support.add_on_dialog import INSTALL, AddOnDialog
 from histolens.plugin.support.fault_dialog import FaultDialog, watch_for_faults
+from histolens.slides.phantom import he_phantom
+from tests.rois.test_released import RELEASED
 
 
 @pytest.fixture
@@ -141,10 +144,18 @@ def test_deep_features_are_installed_from_a_button(session, user, widget, pip, t
     assert not widget.training.features.note.isVisible()
 
 
-def test_any_job_that_needs_the_add_on_offers_it_and_cancel_stops_it(user, widget, pip):
-    from histolens.rois.roi_parameters import require_deep
-
-    widget.new_runner().submit(lambda _: require_deep())
+def test_a_deep_detector_offers_the_add_on_and_cancel_stops_it(
+    session, user, widget, pip, tmp_path
+):
+    path = tmp_path / "deep.json"
+    path.write_bytes(gzip.decompress((RELEASED / "deep.json.gz").read_bytes()))
+    user.choose_in_dialog(path)
+    user.click(widget.training, "Load…")
+    assert widget.training.status.install_button.isVisible()
+    # As when it comes with a colleague's project.
+    session.detector.use(hl.Detector.load(path))
+    user.open(he_phantom((128, 128)).image)
+    widget.detect()
     user.settle()
     assert widget.status.text() == add_ons.DEEP.need
     user.click(widget.status.install_button)

@@ -29,6 +29,7 @@ class FrontWidget(QObject):
         self._layers = layers
         self._claims: dict[Dock, _Claim] = {}
         self._is_switching = False
+        self.canvas: QObject | None = None
         # One tab goes and another comes in separate signals.
         self._next_turn = QTimer(self, singleShot=True)
         self._next_turn.timeout.connect(self._switch)
@@ -51,6 +52,9 @@ class FrontWidget(QObject):
                 claim.view = view
 
     def _switch(self) -> None:
+        # The widgets also go when the window does, and then there is nothing left to draw on.
+        if self.canvas is not None and not isalive(self.canvas):
+            return
         self._claims = {dock: claim for dock, claim in self._claims.items() if isalive(dock)}
         front = [claim for dock, claim in self._claims.items() if dock.is_in_front]
         behind = [claim for dock, claim in self._claims.items() if not dock.is_in_front]

@@ -32,6 +32,7 @@ def serve(dock: Dock, pictures: Collection[str] = (), overlays: Collection[str] 
     front.add(dock, pictures, overlays)
     if desk_of(session) is None and (canvas := canvas_of(session.viewer)) is not None:
         FewerPauses(session.viewer.layers, canvas.window())
+        front.canvas = canvas
         ReadingDesk(session, canvas, front)
 
 

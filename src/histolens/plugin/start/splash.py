@@ -39,7 +39,8 @@ class Splash:
             [sys.executable, "-P", "-m", __name__],
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            **UNSEEN | {"stdin": subprocess.PIPE},
+            stdin=subprocess.PIPE,
+            creationflags=UNSEEN["creationflags"],
         )
         if any(line.strip() == _READY for line in process.stdout or ()):
             return ""

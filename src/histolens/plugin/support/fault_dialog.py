@@ -104,7 +104,9 @@ class _FaultWatch(logging.Handler):
 
     def _show(self, details: str) -> None:
         if (dialog := FaultDialog.shown()) is None:
-            if time.monotonic() < self._quiet_until:
+            # After the last window has closed, a dialog would keep the program running.
+            has_window = any(window.isVisible() for window in QApplication.topLevelWidgets())
+            if time.monotonic() < self._quiet_until or not has_window:
                 return
             dialog = FaultDialog()
             dialog.finished.connect(self._stay_quiet)
