@@ -1,5 +1,6 @@
 """A real Dask scheduler and workers, started here and listening on loopback only."""
 
+import ctypes
 import json
 import socket
 import subprocess
@@ -16,6 +17,11 @@ from tests.batch.cohorts import cohort, outputs, recipe, rows
 
 # Dask serves a health page even without a dashboard, so that too is kept on loopback.
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+
+needs_dask = pytest.mark.skipif(
+    sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"),
+    reason="importing distributed waits for the clock to stand still, which Wine's never does",
+)
 
 
 @pytest.fixture
@@ -47,6 +53,7 @@ def cluster(tmp_path):
             process.wait()
 
 
+@needs_dask
 def test_losing_a_worker_changes_nothing_and_losing_the_scheduler_is_told(cluster, tmp_path, out):
     images = cohort(tmp_path / "in", *(f"{number % 3}/{number}.png" for number in range(48)))
     (images / "broken.png").touch()
@@ -75,6 +82,7 @@ def test_losing_a_worker_changes_nothing_and_losing_the_scheduler_is_told(cluste
     assert any(row["status"] == "ok" for row in rows(out / "report.csv").values())
 
 
+@needs_dask
 def test_a_scheduler_that_does_not_answer(images, out, monkeypatch):
     monkeypatch.setattr(connection, "_CONNECT_SECONDS", 0.5)
     with socket.socket() as deaf:
