@@ -16,7 +16,8 @@ from histolens.annotations.readers.roster import add_reader
 from histolens.annotations.study.project_export import export_project
 from histolens.batch import run_batch
 from histolens.common import errors, files
-from histolens.slides import Window
+from histolens.slides import Window, checks
+from histolens.slides.readers.opening import read_header
 from tests.annotations.labels.test_annotation import fill
 from tests.annotations.project.test_project import write_field
 from tests.batch.cohorts import cohort, field, outputs, recipe
@@ -83,6 +84,14 @@ def test_a_readers_list_that_is_held_is_not_taken_for_an_empty_one(project, impa
     (work_list,) = second.labels_folder.glob("*.json")
     with held(work_list), pytest.raises(hl.HistoLensError, match="Another program"):
         second.refresh()
+
+
+def test_an_image_that_is_held_is_not_called_damaged(tmp_path, impatient):
+    path = save(tmp_path / "a.png", field(0))
+    decode = checks.decoding(path.name)(read_header(path).read)
+    for use in (lambda: hl.open_image(path), decode):
+        with held(path), pytest.raises(hl.HistoLensError, match="Another program has it open"):
+            use()
 
 
 def test_a_table_that_is_open_in_excel_is_named(project, tmp_path, impatient, capsys):

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from histolens.common.shell import console_python, powershell_line, python_command
+from histolens import HistoLensError
+from histolens.common.shell import console_python, meant_on_windows, powershell_line, python_command
 
 
 @pytest.mark.parametrize(
@@ -42,3 +43,18 @@ def test_a_window_without_a_console_names_the_python_that_prints(tmp_path, monke
     (tmp_path / "python.exe").touch()
     monkeypatch.setattr(sys, "executable", str(tmp_path / "pythonw.exe"))
     assert console_python() == str(tmp_path / "python.exe")
+
+
+def test_wildcards_match_files_and_brackets_stay_text(tmp_path):
+    (folder := tmp_path / "case [1]").mkdir()
+    for name in ("b.png", "a.png", "c.txt"):
+        (folder / name).touch()
+    meant = meant_on_windows([str(folder / "*.png"), "--classes", "Necrosis*", '5" rule "x"'])
+    assert meant[:2] == [str(folder / "a.png"), str(folder / "b.png")]
+    assert meant[2:] == ["--classes", "Necrosis*", '5" rule "x"']
+
+
+@pytest.mark.parametrize("received", ['E:"', 'E:" --out results'])
+def test_a_swallowed_quote_is_explained(received):
+    with pytest.raises(HistoLensError, match=r"Write “E:\\\.” in place"):
+        meant_on_windows(["detect", received])

@@ -10,6 +10,7 @@ from histolens.batch import batch_parameters as batch
 from histolens.cells.cell_parameters import POSITIVE_THRESHOLD
 from histolens.common.errors import HistoLensError
 from histolens.common.parameter import Choice, Parameter, Switch
+from histolens.common.shell import meant_on_windows
 from histolens.desktop.add_ons import ADD_ONS
 from histolens.exports import export_parameters as exports
 from histolens.rois import roi_parameters as rois
@@ -21,6 +22,11 @@ from histolens.stains.stain_parameters import AUTOMATIC
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     """The options, with `handler` naming the function that carries them out."""
+    if sys.platform == "win32":
+        try:
+            arguments = meant_on_windows(arguments)
+        except HistoLensError as error:
+            viewer_parser().exit(2, f"histolens: {error}\n")
     if arguments and arguments[0] in COMMANDS:
         return command_parser(arguments[0]).parse_intermixed_args(arguments[1:])
     return viewer_parser().parse_args(arguments)

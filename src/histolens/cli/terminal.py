@@ -50,8 +50,7 @@ def shown_progress() -> Iterator[Progress]:
         if threading.current_thread() is threading.main_thread():
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, before)
-        # Without a console, as under pythonw, there is no stream at all.
-        yield stack.enter_context(_bar()) if sys.stderr and sys.stderr.isatty() else _logged()
+        yield stack.enter_context(_bar()) if sys.stderr.isatty() else _logged()
 
 
 @contextmanager

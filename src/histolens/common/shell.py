@@ -1,5 +1,6 @@
-"""Commands for a user to paste into a terminal: PowerShell on Windows, and sh elsewhere."""
+"""Commands in a user's terminal: PowerShell on Windows, and sh elsewhere."""
 
+import glob
 import os
 import re
 import shlex
@@ -7,6 +8,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from histolens.common.errors import HistoLensError
 from histolens.common.files import PathLike
 
 _PLAIN = re.compile(r"[\w:\\/.-]+", re.ASCII)
@@ -40,6 +42,22 @@ def powershell_line(words: Iterable[str]) -> str:
     """
     line = " ".join(map(_powershell_word, words))
     return f"& {line}" if line.startswith(("'", '"')) else line
+
+
+def meant_on_windows(arguments: Iterable[str]) -> list[str]:
+    """Arguments with `*` and `?` matched to files, which Windows leaves to each program."""
+    meant = []
+    for word in arguments:
+        if word.count('"') == 1 and (word.endswith('"') or '" ' in word):
+            folder = word.partition('"')[0]
+            raise HistoLensError(
+                f"Windows misreads a backslash before a closing quote. Write “{folder}\\.” in "
+                f"place of “{folder}\\”."
+            )
+        is_pattern = "*" in word or "?" in word
+        matches = glob.glob(word.replace("[", "[[]")) if is_pattern else []  # noqa: PTH207
+        meant += sorted(matches) or [word]
+    return meant
 
 
 def _powershell_word(word: str) -> str:

@@ -4,11 +4,13 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from histolens.common.errors import Cancelled, HistoLensError
+from histolens.common.files import unreadable
 from histolens.slides.pixel_size import PIXEL_SIZE
 
 MAX_SIDE = 1_000_000
@@ -68,6 +70,8 @@ def decoding(name: str, row: float | None = None, column: float = 0) -> Iterator
     except (HistoLensError, Cancelled, MemoryError):
         raise
     except Exception as error:
+        if isinstance(error, OSError) and error.filename:
+            raise unreadable(Path(error.filename), error) from error
         place = "" if row is None else f"a corrupt tile at x = {column:.0f}, y = {row:.0f}: "
         raise damaged(name, place + (str(error) or type(error).__name__)) from error
 
