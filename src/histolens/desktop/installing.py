@@ -42,7 +42,7 @@ _REASONS = {
     r"ResolutionImpossible|conflicting dependencies": "It needs other versions of libraries that "
     "HistoLens is using. Install HistoLens afresh in a new folder, and add the add-on there.",
     r"CERTIFICATE_VERIFY|ProxyError": "The network blocked the download. Ask your IT department to "
-    "allow pypi.org and files.pythonhosted.org.",
+    "allow downloads from the Python Package Index.",
     r"Retrying|Connection|timed out|IncompleteRead|incomplete-download": "The download failed. "
     "Connect to the internet, and try again.",
     r"No matching distribution": "It is not available for this computer and version of Python.",

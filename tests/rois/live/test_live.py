@@ -128,3 +128,26 @@ def test_a_first_not_roi_stroke_does_no_harm_on_real_glands():
         steps = corrections(field, live(Detector.builtin(), field.image), first=0)
         before, after = (mean_dice(field, next(steps)) for _ in range(2))
         assert after > before - 0.03
+
+
+@pytest.mark.parametrize("painted", [-1, 0, 2, 3])
+def test_a_lumen_gets_a_class_only_if_one_like_it_was_painted(painted):
+    rgb = phantom(0).image.copy()
+    marks = np.full(rgb.shape[:2], -1, np.int8)
+    for label, inside in enumerate(
+        [phantom(0).roi, ~phantom(0).roi & hl.map_tissue(rgb).tissue], 1
+    ):
+        depth = cv2.distanceTransform(np.pad(inside, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+        marks[depth > depth.max() - 8] = label
+    room = hl.map_tissue(rgb).tissue & (marks < 0)
+    lumina = []
+    for _ in range(2):
+        depth = cv2.distanceTransform(np.pad(room, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+        centre = np.unravel_index(depth.argmax(), depth.shape)
+        distance = np.hypot(*(np.indices(room.shape) - np.reshape(centre, (2, 1, 1))))
+        rgb[distance < 40] = np.percentile(rgb, 99, axis=(0, 1))
+        room &= distance > 60
+        lumina.append(distance < 25)
+    marks[lumina[0]] = painted
+    labels = hl.detect_rois(rgb, strokes=marks).labels
+    assert np.mean(labels[lumina[1]] == max(painted, 0)) > 0.95

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+import cv2
 import numpy as np
 
 from histolens.common.progress import Progress, stage
@@ -16,11 +17,15 @@ from histolens.rois.live.stroke_regression import Correction, Patches, diffused
 from histolens.rois.live.strokes import MarkedPatches, Strokes
 from histolens.rois.live.trust import TRAINED, TRAINED_ON_CLASSES, UNTRAINED
 from histolens.rois.map_grids import PATCH, regrid, regrid_planes
+from histolens.rois.maps import Maps
 from histolens.rois.tiling import Tiling
 from histolens.slides import Window
+from histolens.tissue.unscanned import disc
 
 MAX_CONTEXT_BLOCKS = 36
 """Self-training reads all of an image up to this size, and otherwise the blocks near the marks."""
+_CLEAR, _CLEAR_CELLS = 0.88, 5
+_STRAY_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class _Taught:
     labels: np.ndarray
     """Those that are detected or marked. Any other stays impossible."""
     shifts: KeptBlocks
+    solid: list[int]
+    """The classes that only strokes have taught, none of which ran over a clear space."""
 
 
 class CorrectedMaps:
@@ -93,6 +100,10 @@ class CorrectedMaps:
                 scores[taught.labels] *= taught.correction.kept
                 scores[taught.labels] += regrid_planes(np.moveaxis(shifts, 2, 0), patches, cells)
                 np.maximum(scores, 0, out=scores)
+                if taught.solid:
+                    clear = self._clear_spaces(plain.maps)
+                    scores[0] += scores[taught.solid].sum(axis=0) * clear
+                    scores[taught.solid] *= ~clear
                 scores /= np.maximum(scores.sum(axis=0), 1e-6)
         maps = plain.maps.with_learned(scores[1:])
         return Decider(maps, plain.means, self._belief.classes, is_corrected=True)
@@ -117,7 +128,9 @@ class CorrectedMaps:
             maps = self._maps.read(cells, progress)
             scores = regrid_planes(belief.of(self._tiling.decider(maps))[labels], cells, window)
             is_tissue = regrid(maps.eligible, cells, window) > 0.5
-            return Patches.of(window, self._appearance.read(window, progress), scores, is_tissue)
+            is_clear = regrid(self._clear_spaces(maps), cells, window) > 0.5
+            appearance = self._appearance.read(window, progress)
+            return Patches.of(window, appearance, scores, is_tissue, is_clear)
 
         rows = [np.flatnonzero(marks.in_block(block)) for block in marked]
         at_marks = Patches.joined(
@@ -134,7 +147,18 @@ class CorrectedMaps:
             correction = Correction.fit(at_marks, shares, support, tissue, detected, trust)
         record = np.dtype((np.float32, (len(labels),)))
         compute = partial(_shifts, correction, self._appearance)
-        return _Taught(correction, labels, KeptBlocks(self._grid, record, compute, BLOCK))
+        shifts = KeptBlocks(self._grid, record, compute, BLOCK)
+        # With no Not ROI to go by, a lumen would be given to whichever class is paler.
+        untaught = [] if not belief.new else belief.new if self._is_trained else labels[1:].tolist()
+        on_clear = np.bincount(marks.labels[order], at_marks.is_clear, labels.max() + 1)
+        counts = np.bincount(marks.labels, minlength=len(on_clear))
+        solid = [label for label in untaught if on_clear[label] <= _STRAY_SHARE * counts[label]]
+        return _Taught(correction, labels, shifts, solid)
+
+    def _clear_spaces(self, maps: Maps) -> np.ndarray:
+        """Boolean: lumina, fat and clefts that are wider than a few nuclei."""
+        bright = maps.grey > _CLEAR * np.mean(self._tiling.detector_input.stains.white)
+        return cv2.morphologyEx(bright.view(np.uint8), cv2.MORPH_OPEN, disc(_CLEAR_CELLS)) > 0
 
     def _context(self, marked: list[Window]) -> list[Window]:
         """The blocks of tissue that self-training learns from."""

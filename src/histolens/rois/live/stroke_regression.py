@@ -45,16 +45,17 @@ class Patches:
     belief: np.ndarray
     """The detector's score for each label."""
     is_tissue: np.ndarray
+    is_clear: np.ndarray
 
     def __getitem__(self, which: tuple[np.ndarray, ...]) -> Self:
         return type(self)(*(values[which] for values in vars(self).values()))
 
     @classmethod
     def of(
-        cls, window: Window, appearance: np.ndarray, belief: np.ndarray, is_tissue: np.ndarray
+        cls, window: Window, appearance: np.ndarray, belief: np.ndarray, *kinds: np.ndarray
     ) -> Self:
         """All those in `window`. `belief` is (labels, rows, columns)."""
-        return cls(_places(window), appearance, np.moveaxis(belief, 0, 2), is_tissue)
+        return cls(_places(window), appearance, np.moveaxis(belief, 0, 2), *kinds)
 
     @classmethod
     def joined(cls, lists: Iterable[Self]) -> Self:
