@@ -34,8 +34,8 @@ class WorkerFault(Exception):  # noqa: N818
 def fault_details(error: BaseException) -> str:
     """The kinds of `error` and its causes, where in the code they arose, and the versions in use.
 
-    >>> details = fault_details(KeyError("Jane Doe.svs"))
-    >>> "KeyError" in details, "Jane" in details
+    >>> details = fault_details(KeyError("patient 17.svs"))
+    >>> "KeyError" in details, "patient" in details
     (True, False)
     """
     return f"{_trace(error)}\n\n{_system()}"

@@ -152,8 +152,8 @@ def new_folder(parent: Path, name: str) -> Path:
 def safe_name(text: str) -> str:
     """`text` as a file name that every system allows, also with a suffix after it.
 
-    >>> safe_name("HE 1/2"), safe_name("Aux.png"), safe_name("Dr Lee, M.D. ")
-    ('HE 1-2', '_Aux.png', 'Dr Lee, M.D')
+    >>> safe_name("HE 1/2"), safe_name("Aux.png"), safe_name("Reader A, M.D. ")
+    ('HE 1-2', '_Aux.png', 'Reader A, M.D')
     """
     name = _FORBIDDEN.sub("-", text)
     while len(name.encode(errors="surrogatepass")) > _SAFE_NAME_BYTES:

@@ -13,7 +13,7 @@ from histolens.plugin.support.notice import Notice
 INSTALL = "Install the add-on…"
 _OFFER = (
     "Deep features use PyTorch, which is installed apart because it is large. {size} "
-    "It comes from pypi.org, and nothing of yours is sent. You can go on working meanwhile."
+    "It comes from the Python Package Index, and nothing of yours is sent. You can work meanwhile."
 )
 
 
