@@ -55,17 +55,6 @@ def test_a_coarse_grid_gives_the_energy_of_the_full_one(cell):
     assert coarse == pytest.approx(full, rel=0.07 if cell > MAX_DISTANCE else 1e-6)
 
 
-@given(st.integers(0, 1000))
-def test_regions_cost_what_their_pixels_cost(seed):
-    random = np.random.default_rng(seed)
-    costs = ErrorCosts.of(blobs(seed), blobs(seed + 1))
-    regions = Regions(random.integers(0, 9, (40, 50)))
-    marked = random.random(9) < 0.5
-    assert costs.per_region(regions).villegas_marichal(marked) == pytest.approx(
-        costs.villegas_marichal(regions.paint(marked))
-    )
-
-
 def test_decibels():
     assert [decibels(energy) for energy in (0, 0.5, 1000)] == [0, 0, -30]
 

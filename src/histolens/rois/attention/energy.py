@@ -29,7 +29,7 @@ def decibels(energy: float) -> float:
 
 @dataclass(frozen=True)
 class ErrorCosts:
-    """What it costs to get each pixel, or each region, wrong."""
+    """What it costs to get each pixel wrong."""
 
     missing: np.ndarray
     """The cost of leaving it out (eq. 4). It is 0 outside the true ROI."""
@@ -44,10 +44,6 @@ class ErrorCosts:
             error_weight(_distance_to(outside), cell) * inside,
             error_weight(_distance_to(inside), cell) * outside,
         )
-
-    def per_region(self, regions: Regions) -> "ErrorCosts":
-        """The costs of whole regions, which are all that a search over weights needs."""
-        return ErrorCosts(regions.sums(self.missing), regions.sums(self.added))
 
     def villegas_marichal(self, marked: np.ndarray) -> float:
         """q of eq. 3: the missing foreground plus the added background."""
