@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from histolens import Cancelled
 from histolens.batch import run_batch
-from histolens.batch.workers import scheduling
+from histolens.batch.workers import processes, scheduling
 from histolens.batch.workers.pace import Pace
 from histolens.batch.workers.processes import ProcessPool, WorkerDiedError, report, standby
 from histolens.batch.workers.scheduling import run_bounded
@@ -66,7 +66,7 @@ def test_a_local_run_opens_no_port_and_leaves_no_thread(images, out):
     run_batch("normalize", [images], out, recipe(), progress=watch)
     assert max(sockets) <= before
     assert fractions[-1] == 1
-    assert not [thread for thread in threading.enumerate() if "batch" in thread.name]
+    assert not [thread for thread in threading.enumerate() if "histolens-batch" in thread.name]
 
 
 @pytest.fixture
@@ -76,10 +76,23 @@ def many(tmp_path, monkeypatch):
     return cohort(tmp_path / "many", *(f"{number}.png" for number in range(100)))
 
 
+STARTED = []
+
+
+@pytest.fixture(autouse=True)
+def noting_workers(monkeypatch):
+    """Windows cannot always tell the command line of a child that is starting or ending."""
+
+    def start(real=processes._start_worker):
+        STARTED.append(worker := real())
+        return worker
+
+    STARTED.clear()
+    monkeypatch.setattr(processes, "_start_worker", start)
+
+
 def workers():
-    return [
-        child for child in psutil.Process().children() if "import serve" in str(child.cmdline())
-    ]
+    return [worker for worker in STARTED if worker.poll() is None]
 
 
 def test_two_processes_give_the_pixels_of_one(many, out, tmp_path):
