@@ -14,15 +14,17 @@ pyramid of real tiles. Times are medians.
   that added none, it is the median over all layers that were added, and is shown in brackets.
 """
 
+import compileall
 import multiprocessing
 import statistics
 import time
+from pathlib import Path
 
 import numpy as np
 from qtpy.QtWidgets import QApplication
 
 import histolens as hl
-from tests.benchmarks.first_use import STAINS, Day, field, write_inputs
+from tests.benchmarks.first_use import ROIS, STAINS, Day, field, write_inputs
 from tests.benchmarks.harness import duration, median_times, table, verdict
 from tests.benchmarks.window import Heartbeat, idle, real_window
 
@@ -31,11 +33,14 @@ SHAPES = [(256, 256), (1024, 1280), (1279, 1021), (4096, 4096)]
 
 
 def run():
+    # As pip does when it installs.
+    compileall.compile_dir(Path(hl.__file__).parent, quiet=1)
     with real_window() as (user, folder):
         with multiprocessing.get_context("spawn").Pool(1) as elsewhere:
+            alone = elsewhere.apply(largest_widget_first)
             elsewhere.apply(write_inputs, [folder])
         heart, day, slide = Heartbeat(user), Day(user, folder), folder / "slide.tif"
-        yield first_use(heart, day)
+        yield first_use([*watched(heart, day.actions()), alone])
         user.session.project.value = None
         user.viewer.layers.clear()
         idle(0.3)
@@ -43,11 +48,21 @@ def run():
         yield on_a_slide(user, heart, day.widgets[STAINS], slide)
 
 
-def first_use(heart, day):
-    watched = [(name, heart.watch(action)[0], heart.gaps[:]) for name, action in day.actions()]
-    usual = statistics.median(added for *_, gaps in watched for _, added in gaps if added)
+def watched(heart, actions):
+    return [(name, heart.watch(action)[0], heart.gaps[:]) for name, action in actions]
+
+
+def largest_widget_first():
+    with real_window() as (user, folder):
+        name, action = Day(user, folder).dock(ROIS)
+        idle(0.3)
+        return watched(Heartbeat(user), [(f"In a new napari: {name}", action)])[0]
+
+
+def first_use(actions):
+    usual = statistics.median(added for *_, gaps in actions for _, added in gaps if added)
     rows = []
-    for name, taken, gaps in watched:
+    for name, taken, gaps in actions:
         hold, added = max(gaps, key=lambda gap: gap[0] - (gap[1] or usual))
         napari = duration(added) if added else f"({duration(usual)})"
         met = verdict(hold - (added or usual) <= LONGEST_HOLD)

@@ -1,8 +1,6 @@
 """A day's work in the window, as actions to time. It imports nothing of HistoLens in advance."""
 
-import compileall
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from qtpy.QtWidgets import QInputDialog
@@ -29,8 +27,6 @@ def write_inputs(folder):
     from tests.annotations.study.studies import STROMA, TUMOR, paint
     from tests.benchmarks.large_slides import large_slide
 
-    # As pip does when it installs.
-    compileall.compile_dir(Path(hl.__file__).parent, quiet=1)
     image, images = field((1024, 1280)), folder / "images"
     hl.write_image(folder / "field.png", image)
     hl.write_image(folder / "next.png", image[::-1])

@@ -14,7 +14,7 @@ from histolens.common.progress import Progress
 from histolens.plugin.display.layers import Rank
 from histolens.plugin.display.lazy_pyramid import LazyPyramid
 from histolens.plugin.display.rendering import Rendering
-from histolens.plugin.jobs import Runner, call_soon
+from histolens.plugin.jobs import Runner
 from histolens.plugin.session import Session
 from histolens.slides import TileOperation
 
@@ -38,7 +38,7 @@ class LivePictures(QObject):
         self._session = session
         self.runner = Runner(self)
         self._names: dict[str, str] = {}
-        self._pictures: Sequence[Picture] = ()
+        self._pictures: dict[str, Picture] = {}
         self._pyramid: LazyPyramid | None = None
         session.image_changing.connect(self._stop)
 
@@ -80,26 +80,20 @@ class LivePictures(QObject):
             self._names, self._pyramid = names, LazyPyramid(rendering)
         else:
             self._pyramid.replace(rendering)
-        self._pictures = pictures
-        self._show_layers(self._pyramid, list(names))
+        self._pictures = {picture.role: picture for picture in pictures}
+        for role in names:
+            show = partial(self._show_layer, role, self._pyramid)
+            if self._session.layers.get(role) is None:
+                self._session.layers.later(show)
+            else:
+                show()
 
-    def _show_layers(self, pyramid: LazyPyramid, roles: list[str]) -> None:
+    def _show_layer(self, role: str, pyramid: LazyPyramid) -> None:
         # The image may have changed since this was put off.
         if pyramid is not self._pyramid:
             return
-        for picture in self._pictures:
-            if picture.role in roles:
-                roles.remove(picture.role)
-                count = len(self._session.viewer.layers)
-                self._show_layer(picture, pyramid)
-                if len(self._session.viewer.layers) > count:
-                    # Adding a layer is slow, so let the window answer before the next.
-                    call_soon(partial(self._show_layers, pyramid, roles))
-                    return
-
-    def _show_layer(self, picture: Picture, pyramid: LazyPyramid) -> None:
-        layers = self._session.layers
-        layer = layers.get(picture.role)
+        layers, picture = self._session.layers, self._pictures[role]
+        layer = layers.get(role)
         if layer is None:
             data, window = pyramid.data(picture.channel), pyramid.rendering.windows[0]
             style = _style(picture) | {"multiscale": pyramid.is_lazy}

@@ -71,7 +71,6 @@ class ResultLayers(QObject):
         """The roles of the pictures on show."""
         self._aside: frozenset[str] = frozenset()
         self._keeps_source = False
-        # napari is slow over each layer, so the window gets a turn between two of these.
         self._chores: deque[Callable[[], None]] = deque()
         self._next_turn = QTimer(self, singleShot=True)
         self._next_turn.timeout.connect(self._do_a_chore)
@@ -96,7 +95,7 @@ class ResultLayers(QObject):
             self._lower_beneath_results(source)
             self._apply_view()
         for role in self._idle:
-            self._later(partial(self._empty, role))
+            self.later(partial(self._empty, role))
 
     def get(self, role: str) -> Layer | None:
         """The layer with this role, whatever the user has renamed it to."""
@@ -172,9 +171,14 @@ class ResultLayers(QObject):
         if layer in self._layers:
             self._layers.remove(layer)
 
+    def later(self, chore: Callable[[], None]) -> None:
+        """Do slow work on a layer in a turn of the event loop that it shares with no other."""
+        self._chores.append(chore)
+        self._next_turn.start()
+
     def discard_soon(self, layer: Layer) -> None:
         """`discard` in a turn of its own."""
-        self._later(partial(self.discard, layer))
+        self.later(partial(self.discard, layer))
 
     def discard_idle(self) -> None:
         """Remove the emptied layers that were kept for the next image."""
@@ -229,10 +233,6 @@ class ResultLayers(QObject):
             entry.was_visible = entry.layer.visible
         if entry.layer.visible:
             entry.layer.visible = False
-
-    def _later(self, chore: Callable[[], None]) -> None:
-        self._chores.append(chore)
-        self._next_turn.start()
 
     def _do_a_chore(self) -> None:
         chore = self._chores.popleft()
