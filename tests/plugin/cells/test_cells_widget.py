@@ -2,6 +2,7 @@ import csv
 
 import numpy as np
 import pytest
+from qtpy.QtCore import QCoreApplication, QEvent
 from qtpy.QtTest import QTest
 
 import histolens as hl
@@ -149,6 +150,19 @@ def test_nuclei_of_another_plugin_are_scored(user, viewer):
     action.trigger()
     user.settle()
     assert shown(widget) == (40, DRAWN.positive[:40].sum())
+
+
+def test_closing_the_widget_does_not_disturb_an_import(user, viewer):
+    widget = CellsWidget(viewer)
+    user.open(DRAWN.slide)
+    viewer.add_labels(DRAWN.labels, name="StarDist")
+    menu = widget.transfer.from_layer.menu()
+    menu.aboutToShow.emit()
+    menu.actions()[0].trigger()
+    widget.deleteLater()
+    QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    user.settle()
+    assert len(widget.counter.cells) == COUNT
 
 
 def test_one_threshold_for_a_study_that_is_counted_at_once(user, session, project):

@@ -13,6 +13,7 @@ from qtpy.QtWidgets import QApplication, QDoubleSpinBox, QInputDialog, QPushButt
 
 from histolens import read_annotations, rois
 from histolens.annotations import Project, State
+from histolens.plugin.cells.cell_counter import CellCounter
 from histolens.plugin.controls.basic import accept_comma, column
 from histolens.plugin.controls.image_chooser import ImageChooser
 from histolens.plugin.detection.detect.label_tools import LabelTools
@@ -242,3 +243,15 @@ def test_a_corrected_pixel_size_outlasts_opening_the_file_directly(user, session
     user.open(path)
     assert session.slide.pixel_size_um == project.entries[-1].pixel_size_um == 0.5
     assert LabelsEditor.of(session).layer.data[50, 100] == State.ROI
+
+
+@pytest.mark.window
+def test_work_on_an_image_that_was_taken_off_the_list_is_found_again(user, session, panel, fields):
+    editor, counter = LabelsEditor.of(session), CellCounter.of(session)
+    user.click(panel, "Remove from list")
+    editor.mark(Window(0, 0, 9, 9), np.ones((9, 9), bool), State.ROI)
+    editor.flush()
+    assert counter.work.project is None
+    user.open(fields / "0.png")
+    editor.flush()
+    assert editor.entry is None and editor.annotation.provenance(4, 4)[0] == State.ROI

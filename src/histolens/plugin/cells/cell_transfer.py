@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from napari.layers import Image, Labels
+from qtpy.compat import isalive
 from qtpy.QtWidgets import QWidget
 
 import histolens.annotations
@@ -82,7 +83,8 @@ class CellTransfer(QWidget):
     def _take(self, read: Callable[[Slide], Any], source: str) -> None:
         def done() -> None:
             self._show()
-            if (cells := self._counter.cells) is not None:
+            # The counter belongs to the session, so it outlives this panel.
+            if isalive(self) and (cells := self._counter.cells) is not None:
                 self._dock.status.say(f"Scored {counted(len(cells), 'cell')} from {source}.")
 
         self._counter.count(lambda slide: {"nuclei": read(slide)}, done)

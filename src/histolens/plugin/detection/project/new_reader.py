@@ -1,14 +1,11 @@
 """Adding a reader, which is how a project comes to have the Readers tab."""
 
-from collections.abc import Callable
-
-from qtpy.compat import isalive
 from qtpy.QtWidgets import QInputDialog, QWidget
 
 from histolens.annotations.readers.roster import add_reader
 from histolens.common.progress import Progress
-from histolens.common.wording import first_lines
 from histolens.plugin.controls.status import StatusLine
+from histolens.plugin.detection.project.project_changes import change_project
 from histolens.plugin.labels.editor import LabelsEditor
 from histolens.plugin.session import Session
 
@@ -28,20 +25,4 @@ def ask_for_reader(parent: QWidget, session: Session, status: StatusLine) -> Non
         return [f"Added {whose}. Choose them under “Labels of”, or import their files in Readers."]
 
     if accepted:
-        change_readers(session, status, add)
-
-
-def change_readers(
-    session: Session, status: StatusLine, job: Callable[[Progress], list[str] | None]
-) -> None:
-    """Queue a change to the readers or their labels, and show the notes that it returns."""
-    editor = LabelsEditor.of(session)
-
-    def finish(notes: list[str] | None) -> None:
-        editor.sync()
-        # The queue belongs to the session, so it outlives the panel.
-        if notes and isalive(status):
-            status.say(first_lines(notes))
-
-    status.say()
-    session.project_writes.submit(job, finish)
+        change_project(session, status, add)

@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from qtpy.compat import isalive
-
-from histolens.plugin.controls.dialogs import ask_file
+from histolens.plugin.controls.dialogs import TABLE_FILTER, ask_file
 from histolens.plugin.controls.menu_button import Choices, MenuButton
 from histolens.plugin.controls.status import StatusLine
-from histolens.plugin.labels.editor import LabelsEditor
+from histolens.plugin.detection.project.project_changes import change_project
 from histolens.plugin.session import Session
 
 if TYPE_CHECKING:
     from histolens.annotations import Project
 
-_TABLE_FILTER = "Tables (*.csv *.tsv *.txt *.xlsx);;All files (*)"
 _TIP = (
     "Results are summed for each patient, and a detector is tested only on other patients. To type "
     "one, select images and open “Your name, patient and files” in the Project tab."
@@ -34,7 +31,7 @@ class PatientsMenu(MenuButton):
         from histolens.annotations.project.importing import apply_groups, group_by_folder
 
         def read_table() -> None:
-            if path := ask_file(self, "Choose the table of images and patients", _TABLE_FILTER):
+            if path := ask_file(self, "Choose the table of images and patients", TABLE_FILTER):
                 self._change(lambda project: apply_groups(project, path))
 
         return [
@@ -44,10 +41,4 @@ class PatientsMenu(MenuButton):
 
     def _change(self, job: Callable[[Project], list[str]]) -> None:
         if (project := self._session.project.value) is not None:
-            self._session.project_writes.submit(lambda _: job(project), self._on_changed)
-
-    def _on_changed(self, notes: list[str]) -> None:
-        # The queue belongs to the session, so it outlives this button.
-        if isalive(self):
-            LabelsEditor.of(self._session).sync()
-            self._status.say("\n".join(notes))
+            change_project(self._session, self._status, lambda _: job(project))

@@ -202,7 +202,16 @@ class ProjectPanel(QWidget):
 
     def _remove(self) -> None:
         ids = [entry.id for entry in self._selected()]
-        self._change(lambda project, _: project.remove(ids))
+        session, editor, project = self._session, self._editor, self._navigator.project
+
+        def let_go(_: None) -> None:
+            # Or later edits would be saved with an image that the project no longer shows.
+            if (document := editor.document) and document.origin and document.entry is None:
+                session.choose(session.source)
+
+        if project is not None:
+            self.status.say()
+            session.project_writes.submit(lambda _: project.remove(ids), let_go)
 
     def _set_group(self) -> None:
         if self.group.isModified():

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from qtpy.compat import isalive
 from qtpy.QtWidgets import QWidget
 
 from histolens.annotations.project.repairs import Repair, check_project
@@ -93,7 +92,7 @@ class RepairBar(QWidget):
             self._writes.submit(lambda _: action(), self._on_answered)
 
     def _on_answered(self, _: None) -> None:
-        if isalive(self) and (project := self._session.project.value) is not None:
+        if (project := self._session.project.value) is not None:
             if self._repairs and self._repairs[0].entry is None:
                 self._session.detector.take_from(project)
             self._editor.saving.try_again()

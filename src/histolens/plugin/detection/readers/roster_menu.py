@@ -13,7 +13,8 @@ from histolens.common.progress import Progress
 from histolens.plugin.controls.dialogs import ask_folder
 from histolens.plugin.controls.menu_button import Choices, MenuButton
 from histolens.plugin.controls.status import StatusLine
-from histolens.plugin.detection.project.new_reader import ask_for_reader, change_readers
+from histolens.plugin.detection.project.new_reader import ask_for_reader
+from histolens.plugin.detection.project.project_changes import change_project
 from histolens.plugin.session import Session
 
 
@@ -57,7 +58,7 @@ class RosterMenu(MenuButton):
             return histolens.annotations.import_reading(theirs, folder, progress)
 
         if folder := ask_folder(self, "Choose the folder of masks or outlines"):
-            change_readers(self._session, self._status, job)
+            change_project(self._session, self._status, job)
 
     def _rename(self, reader: Reader) -> None:
         name, accepted = QInputDialog.getText(self, "Rename the reader", "Name:", text=reader.name)
@@ -66,6 +67,6 @@ class RosterMenu(MenuButton):
 
     def _edit(self, reader: Reader, **values: str | bool) -> None:
         project: Project = self._session.project.value
-        change_readers(
+        change_project(
             self._session, self._status, lambda _: change_reader(project, reader.id, **values)
         )
