@@ -2,6 +2,8 @@
 
 import pytest
 
+pytest.register_assert_rewrite("tests.plugin.monkey")
+
 
 @pytest.fixture
 def viewer(request, qtbot):
