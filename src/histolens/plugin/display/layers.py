@@ -235,10 +235,12 @@ class ResultLayers(QObject):
             entry.layer.visible = False
 
     def _do_a_chore(self) -> None:
-        chore = self._chores.popleft()
-        if self._chores:
-            self._next_turn.start()
-        chore()
+        try:
+            self._chores.popleft()()
+        finally:
+            # Only now, so that whatever has come due meanwhile goes first.
+            if self._chores:
+                self._next_turn.start()
 
     def _empty(self, role: str) -> None:
         if (entry := self._idle.get(role)) is None:
