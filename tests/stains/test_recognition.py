@@ -32,7 +32,7 @@ def test_real_stainings_are_recognised(path, staining):
 
 @needs_data
 def test_no_real_h_and_e_is_taken_for_another_staining():
-    patterns = ["fields/[bhp]*", "pen/images/*", "nuclei/[mt]*/images/*", "roi/*/images/*"]
+    patterns = ["fields/[bhp]*", "pen/images/*", "nuclei/[mnt]*/images/*", "roi/*/images/*"]
     paths = [path for pattern in patterns for path in DATA.glob(pattern)]
     assert [path.name for path in paths if recognise_staining(path) not in ("H&E", None)] == []
 

@@ -84,8 +84,10 @@ def _recognised(hues: Hues) -> str | None:
         # Pigment in H&E is brown too, but lies among eosin. Saffron is pale.
         if hues.share(brown & (depth > 0.7)) > 0.001 and pink < 0.25:
             return H_DAB.name
+        # Under a dim lamp that was not measured, glass itself is a dense grey.
+        is_lit = hues.glass > 0.01
         # Weak DAB over hematoxylin is only grey, which is enough where there is no eosin at all.
-        if pink < 0.02 and hues.share((yellowness > -0.03) & (depth > 0.7)) > 0.004:
+        if is_lit and pink < 0.02 and hues.share((yellowness > -0.03) & (depth > 0.7)) > 0.004:
             return H_DAB.name
         aniline = hues.share((blueness > 0.08) & (yellowness < -0.1) & (depth > 0.8))
         is_crimson = (
@@ -99,6 +101,6 @@ def _recognised(hues: Hues) -> str | None:
         # Eosin is the palest thing in H&E. Beside a red chromogen, the counterstain is.
         pale = blueness[depth < 0.5]
         is_red = hues.share((blueness < -0.22) & (depth > 0.7)) > 0.02 and dense_blueness < -0.22
-        if is_red and len(pale) > 10 and np.mean(pale > -0.1) > 0.2:
+        if is_lit and is_red and len(pale) > 10 and np.mean(pale > -0.1) > 0.2:
             return H_AEC.name
     return H_E.name if pink > 0.3 else None
