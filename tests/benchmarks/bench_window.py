@@ -10,8 +10,7 @@ pyramid of real tiles. Times are medians.
   napari's time. The actions run in this order in a new process, so each is a first use, imports
   included. The project has two readers and two classes, and its slide is a real one.
 - **napari adding a layer** is the time in napari's own handlers for a layer that was added during
-  that hold: the same layer, in the same window. Building the layer is not counted in it. For a hold
-  that added none, it is the median over all layers that were added, and is shown in brackets.
+  that hold: the same layer, in the same window. Building the layer is not counted in it.
 """
 
 import compileall
@@ -60,12 +59,11 @@ def largest_widget_first():
 
 
 def first_use(actions):
-    usual = statistics.median(added for *_, gaps in actions for _, added in gaps if added)
     rows = []
     for name, taken, gaps in actions:
-        hold, added = max(gaps, key=lambda gap: gap[0] - (gap[1] or usual))
-        napari = duration(added) if added else f"({duration(usual)})"
-        met = verdict(hold - (added or usual) <= LONGEST_HOLD)
+        hold, added = max(gaps, key=lambda gap: gap[0] - gap[1])
+        napari = duration(added) if added else ""
+        met = verdict(hold - added <= LONGEST_HOLD)
         rows.append([name, duration(taken), duration(hold), napari, met])
     header = ["Action", "Until done", "Longest hold", "napari adding a layer", "100 ms beyond that"]
     return table("First use", header, rows)
