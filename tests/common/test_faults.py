@@ -87,5 +87,5 @@ def test_a_batch_worker_sends_home_where_it_failed(monkeypatch):
     with pytest.raises(WorkerFault) as raised:
         image_job.run_job(types.SimpleNamespace(one_core=False))
     sent = pickle.dumps(raised.value)
-    assert b"Jane" not in sent
+    assert b"Jane" not in sent and raised.value.__context__ is None
     assert "histolens/batch/image_job.py:" in fault_details(pickle.loads(sent))

@@ -64,9 +64,11 @@ def run_job(job: Job) -> StagedOutputs | OutputRecord | str:
     except Cancelled:
         return "The run was stopped."
     except Exception as error:
-        if not is_expected(error):
-            raise WorkerFault.of(error) from None
-        return describe(error)
+        if is_expected(error):
+            return describe(error)
+        fault = WorkerFault.of(error)
+    # Out here it has no context, which Dask would send along with the error's own text.
+    raise fault
 
 
 @lru_cache(maxsize=2)
