@@ -9,7 +9,7 @@ import numpy as np
 from histolens.cells.nuclei import CORNERS, Nuclei, places_in
 from histolens.slides import Slide, Window
 from histolens.tissue.artefacts import find_artefacts
-from histolens.tissue.density import optical_density, total_density
+from histolens.tissue.density import PURE_WHITE, optical_density, total_density
 
 _RINGS = 0.9 * np.sqrt((np.arange(5) + 0.5) / 5)
 """Rings of equal area. They stop short of the rim, which is blurred with what lies outside."""
@@ -29,7 +29,7 @@ def under_white(slide: Slide, window: Window) -> np.ndarray:
 def overview_densities(slide: Slide) -> tuple[Window, np.ndarray]:
     """A coarse grid over the whole image, and its optical densities."""
     window = slide.overview(_OVERVIEW_SIDE)
-    return window, optical_density(under_white(slide, window), (255, 255, 255))
+    return window, optical_density(under_white(slide, window), PURE_WHITE)
 
 
 def with_colours(nuclei: Nuclei, rgb: np.ndarray, window: Window) -> Nuclei:
@@ -41,7 +41,7 @@ def with_colours(nuclei: Nuclei, rgb: np.ndarray, window: Window) -> Nuclei:
         places = places_in(window, nuclei.centres[part])[:, None, None] + corners * _SCALES
         rows, columns = np.moveaxis(places.reshape(len(places), -1, 2), 2, 0).copy()
         colours = cv2.remap(rgb, columns, rows, cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE)
-        inside, around = np.split(optical_density(colours, (255, 255, 255)), [-CORNERS], 1)
+        inside, around = np.split(optical_density(colours, PURE_WHITE), [-CORNERS], 1)
         densities[part] = np.einsum("npc->nc", inside) / inside.shape[1]
         # The darker half may be other nuclei.
         clearer = total_density(around).argsort(1)[:, : CORNERS // 2, None]

@@ -52,10 +52,15 @@ class Patches:
 
     @classmethod
     def of(
-        cls, window: Window, appearance: np.ndarray, belief: np.ndarray, *kinds: np.ndarray
+        cls,
+        window: Window,
+        appearance: np.ndarray,
+        belief: np.ndarray,
+        is_tissue: np.ndarray,
+        is_clear: np.ndarray,
     ) -> Self:
         """All those in `window`. `belief` is (labels, rows, columns)."""
-        return cls(_places(window), appearance, np.moveaxis(belief, 0, 2), *kinds)
+        return cls(_places(window), appearance, np.moveaxis(belief, 0, 2), is_tissue, is_clear)
 
     @classmethod
     def joined(cls, lists: Iterable[Self]) -> Self:
